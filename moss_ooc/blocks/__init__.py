@@ -1,0 +1,1 @@
+"""The Zarr store, and the readers that feed it."""

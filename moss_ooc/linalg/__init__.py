@@ -1,0 +1,1 @@
+"""Block Krylov SVD, the sparse iteration and its tuning. Sees operators, never files or Dask."""

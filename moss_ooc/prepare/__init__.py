@@ -1,0 +1,1 @@
+"""Alignment, moments, covariates and weights: the prepared matrix Z as an operator."""
