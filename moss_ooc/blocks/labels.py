@@ -1,0 +1,69 @@
+"""The rules for IDs: repeated features are relabelled, repeated samples are refused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from moss_ooc.blocks.block import as_text
+from moss_ooc.messages import counted, examples
+
+
+def unique_feature_ids(ids: Iterable[object]) -> tuple[np.ndarray, str | None]:
+    """The IDs made unique, and a sentence that says how, if any changed.
+
+    The second ``EGFR`` becomes ``EGFR#2``. A blank ID in seventh place becomes ``feature#7``.
+    """
+    given = as_text(ids)
+    blanks = _blanks(given)
+    labels = given.copy() if len(blanks) else given
+    if len(blanks):
+        labels[blanks] = [f"feature#{position + 1}" for position in blanks]
+    repeats = repeated_positions(labels)
+    said = [f"{counted(len(blanks), 'feature')} had no ID, now {examples(labels[blanks])}"] if len(blanks) else []
+    if len(repeats):
+        labels = labels.copy()
+        taken = set(labels[np.strings.find(labels, "#") >= 0].tolist())
+        copies: dict[str, int] = {}
+        for position in repeats:
+            label = labels[position]
+            copies[label] = copies.get(label, 1) + 1
+            while f"{label}#{copies[label]}" in taken:
+                copies[label] += 1
+            labels[position] = f"{label}#{copies[label]}"
+        said.append(f"{counted(len(repeats), 'feature')} repeated an earlier ID, now {examples(labels[repeats])}")
+    return labels, "; ".join(said) + ". All are kept." if said else None
+
+
+def check_sample_ids(ids: Iterable[object], origin: str) -> np.ndarray:
+    """The IDs as text. Raises if one is blank or repeated, since samples are paired by them."""
+    labels = as_text(ids)
+    blanks = _blanks(labels)
+    if len(blanks):
+        raise ValueError(
+            f"{origin}: sample number {blanks[0] + 1:,} has an empty ID ({counted(len(blanks), 'sample')} in all). "
+            "Give every sample an ID, or remove those that have none."
+        )
+    repeats = repeated_positions(labels)
+    if len(repeats):
+        raise ValueError(
+            f"{origin}: sample IDs are repeated (duplicates): "
+            f"{examples(dict.fromkeys(labels[repeats].tolist()))}. "
+            "Keep one record of each sample, or give replicates IDs of their own."
+        )
+    return labels
+
+
+def repeated_positions(labels: np.ndarray) -> np.ndarray:
+    """Positions, increasing, of the labels that also occur earlier."""
+    # Sorting hashes takes a fraction of the memory of a set of a million strings.
+    hashes = np.fromiter(map(hash, labels), np.int64, len(labels))
+    ordered = np.sort(hashes)
+    suspects = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    first: dict[str, int] = {}
+    return np.array([at for at in suspects.tolist() if first.setdefault(labels[at], at) != at], np.intp)
+
+
+def _blanks(labels: np.ndarray) -> np.ndarray:
+    return np.flatnonzero((labels == "") | np.strings.isspace(labels))

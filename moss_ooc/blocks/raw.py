@@ -1,0 +1,110 @@
+"""A matrix in a row-major binary file. It is read, never mapped, so that resident memory stays bounded."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
+
+import numpy as np
+
+from moss_ooc.blocks.casting import working_dtype
+from moss_ooc.blocks.source import Source, aligned_empty
+
+# Reading this many unwanted bytes costs about as much as one more call to the system.
+_CHEAP_GAP = 8192
+_BAND_BYTES = 2**20
+_SMALL_FILE = 16 * 2**20
+
+
+class RawSource(Source):
+    """Values of one type, row after row, from `offset` bytes into a file.
+
+    `keep_alive` is the scratch folder that holds the file, if any: it stays as long as this source does.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        dtype: np.typing.DTypeLike,
+        shape_on_disk: tuple[int, int],
+        samples_in_rows: bool,
+        offset: int = 0,
+        keep_alive: object = None,
+    ) -> None:
+        self.path, self.offset, self.keep_alive = os.path.abspath(path), offset, keep_alive
+        self.samples_in_rows = samples_in_rows
+        self.dtype, self._stored = working_dtype(dtype, self.path), np.dtype(dtype)
+        n_rows, n_columns = map(int, shape_on_disk)
+        self.shape = (n_columns, n_rows) if samples_in_rows else (n_rows, n_columns)
+        self._row_bytes = n_columns * self._stored.itemsize
+        self._stamp = _stamp(os.stat(self.path))
+        self.read_copies = 1.0 if self.dtype == self._stored else 2.0
+        needed = offset + n_rows * self._row_bytes
+        if self._stamp[0] < needed:
+            raise ValueError(
+                f"{path} is cut short: it has {self._stamp[0]:,} bytes, but {n_rows:,} x {n_columns:,} values "
+                f"need {needed:,}. Copy or write the file again."
+            )
+        if samples_in_rows and needed > _SMALL_FILE:
+            self.needs_staging = True
+            self.feature_edges = np.append(np.arange(0, n_columns, _CHEAP_GAP // self._stored.itemsize), n_columns)
+
+    def read(self, features: slice, samples: slice, *, verify: bool = True) -> np.ndarray:
+        wanted = range(self.shape[0])[features], range(self.shape[1])[samples]
+        return self._rectangle(*wanted[::-1]).T if self.samples_in_rows else self._rectangle(*wanted)
+
+    def read_rows(self, features: np.ndarray, samples: slice, *, verify: bool = True) -> np.ndarray:
+        if self.samples_in_rows or self._row_bytes * (features[-1] - features[0]) < _CHEAP_GAP * len(features):
+            return super().read_rows(features, samples)
+        return self._rectangle(features.tolist(), range(self.shape[1])[samples])
+
+    def fingerprint(self) -> str:
+        layout = repr((self.shape, self._stored.str, self.samples_in_rows, self.offset))
+        with self._open() as file:
+            # A scratch file is made anew by each job, so only its content can identify it.
+            content = hashlib.file_digest(file, "sha256").hexdigest() if self.keep_alive else (self.path, self._stamp)
+        return hashlib.sha256(f"{layout}{content}".encode()).hexdigest()
+
+    def _rectangle(self, rows: range | list[int], columns: range) -> np.ndarray:
+        size = self._stored.itemsize
+        out = aligned_empty((len(rows), len(columns)), self._stored)
+        gap = self._row_bytes - len(columns) * size
+        with self._open() as file:
+            if isinstance(rows, list) or gap > _CHEAP_GAP:
+                for row, line in zip(rows, out, strict=True):
+                    read_exactly(file, self.offset + row * self._row_bytes + columns.start * size, line)
+            elif gap == 0:
+                read_exactly(file, self.offset + rows.start * self._row_bytes, out)
+            else:
+                step = max(1, _BAND_BYTES // self._row_bytes)
+                buffer = np.empty((min(step, len(rows)), self._row_bytes // size), self._stored)
+                for start in range(0, len(rows), step):
+                    band = buffer[: len(rows) - start]
+                    read_exactly(file, self.offset + rows[start] * self._row_bytes, band)
+                    out[start : start + step] = band[:, columns.start : columns.stop]
+        return out.astype(self.dtype, copy=False)
+
+    @contextmanager
+    def _open(self) -> Iterator[FileIO]:
+        with FileIO(self.path) as file:
+            yield file
+            if _stamp(os.fstat(file.fileno())) != self._stamp:
+                raise OSError(f"{self.path} changed after it was opened. Open it again once nothing writes to it.")
+
+
+def read_exactly(file: FileIO, position: int, out: np.ndarray) -> None:
+    """Fill a contiguous array from a position in a file."""
+    file.seek(position)
+    done = file.readinto(out.data) or 0
+    while done < out.nbytes:
+        count = file.readinto(out.reshape(-1).view(np.uint8)[done:].data)
+        if not count:
+            raise OSError(f"{file.name!s} is cut short: it ends at byte {position + done:,}. Copy or write it again.")
+        done += count
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns
