@@ -1,12 +1,204 @@
-"""Covariate and label tables."""
+"""Covariate and label tables: one row for each sample, with columns of numbers or of text."""
 
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
+from moss_ooc.blocks.labels import check_sample_ids
+from moss_ooc.blocks.text.format import TextFormat
+from moss_ooc.blocks.text.matching import KnownSamples
+from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, MISSING_AMONG_WORDS, NumberStyle, advice, find_style
+from moss_ooc.blocks.text.reporting import Notes, TableError, naming, shown
+from moss_ooc.blocks.text.sample_file import SampleCells, read_cells
+from moss_ooc.blocks.text.vocabulary import ID_NAMES, key
+from moss_ooc.messages import examples
 
-def read_sample_table(table, *, known_samples=None):
-    if not isinstance(table, pd.DataFrame | pd.Series):
-        table = pd.read_csv(table, sep=None, engine="python", index_col=0, converters={0: str})
-    table = pd.DataFrame(table).copy()
-    if not isinstance(table.index, pd.RangeIndex):
-        table.index = table.index.map(str)
-    return table.astype(dict.fromkeys(table.select_dtypes("number"), float))
+_PADDED_CODE = re.compile(r"0\d+").fullmatch
+_STYLE_ROWS = 2000
+
+
+def read_sample_table(
+    table: str | os.PathLike[str] | pd.DataFrame | pd.Series,
+    *,
+    known_samples: Iterable[object] | None = None,
+    columns: Iterable[str] | None = None,
+    categorical: Iterable[str] = (),
+    **format_options: Any,
+) -> pd.DataFrame:
+    """Read covariates or labels.
+
+    Parameters
+    ----------
+    table
+        A text file, an .xlsx workbook, or a DataFrame or Series, which is never changed.
+    known_samples
+        Sample IDs of the blocks. They show which column is the key, and whether samples lie in columns.
+    columns
+        The columns to keep. Default: all but the key and PLINK's family columns.
+    categorical
+        Columns to keep as text even though they hold numbers.
+    **format_options
+        The fields of `TextFormat` that suit any table, such as ``sep``, ``missing`` and ``id_column``.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by sample IDs as text, or by a RangeIndex if there are none. A column holds floats or text,
+        with NaN for missing. ``attrs["notes"]`` says what was assumed or left out.
+    """
+    options, known, notes = TextFormat.of(format_options), KnownSamples(known_samples), Notes()
+    origin = "The sample table" if isinstance(table, pd.DataFrame | pd.Series) else os.fspath(table)
+    with naming(origin):
+        if isinstance(table, pd.DataFrame | pd.Series):
+            found = _frame_cells(pd.DataFrame(table), options, known)
+        else:
+            found = read_cells(origin, options, known, notes)
+        index = pd.RangeIndex(found.n_rows)
+        if found.ids is not None:
+            index = pd.Index(check_sample_ids(found.ids, origin).tolist(), dtype=object)
+        as_words = _named(categorical, found, "categorical")
+        typed = {}
+        for name, cells in _chosen(found, columns, options):
+            convert = _from_text if cells.dtype.kind == "T" else _from_objects
+            values = convert(_Column(name, index, name in as_words, options), cells, found)
+            typed[name] = pd.Series(values, index, values.dtype)
+    frame = pd.DataFrame(typed, index)
+    frame.attrs["notes"] = notes.publish(origin)
+    return frame
+
+
+def _named(given: Iterable[str], found: SampleCells, option: str) -> list[str]:
+    names = {name.lower(): name for name, _ in found.columns} | {name: name for name, _ in found.columns}
+    wanted = [given] if isinstance(given, str) else list(map(str, given))
+    if absent := [name for name in wanted if name not in names and name.lower() not in names]:
+        there = examples([name for name, _ in found.columns], 10)
+        raise TableError(f"there is no column {absent[0]!r} ({option}). Beside the IDs, the columns are {there}.")
+    return [names.get(name) or names[name.lower()] for name in wanted]
+
+
+def _chosen(found: SampleCells, columns: Iterable[str] | None, options: TextFormat) -> list[tuple[str, np.ndarray]]:
+    cells, counts = dict(found.columns), Counter(name for name, _ in found.columns)
+    dropped = _named(options.drop_columns, found, "drop_columns")
+    wanted = [name for name in (cells if columns is None else _named(columns, found, "columns")) if name not in dropped]
+    if repeated := [name for name in wanted if counts[name] > 1]:
+        raise TableError(f"column {shown(repeated[0])} is there more than once. Rename or remove one of them.")
+    return [(name, cells[name]) for name in wanted]
+
+
+def _frame_cells(frame: pd.DataFrame, options: TextFormat, known: KnownSamples) -> SampleCells:
+    columns = [(str(name), _array(series)) for name, series in frame.items()]
+    found = SampleCells(None, columns, len(frame), ",")
+    index = frame.index.get_level_values(-1)
+    # Filtering or sorting a frame leaves its old row numbers behind, as an index of integers without a name.
+    is_numbered = index.dtype.kind in "iu" and index.name is None
+    is_default = is_numbered and isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(frame)))
+    ids = None if is_default else _id_text(index)
+    if options.id_column is not None:
+        name = _named([options.id_column], found, "id_column")[0]
+    else:
+        # Measurements can match numeric sample IDs by chance, so a column of numbers needs an ID's name.
+        candidates = {name: cells for name, cells in columns if cells.dtype.kind == "O" or key(name) in ID_NAMES}
+        matches = {name: known.count(_id_text(cells)) for name, cells in candidates.items()} if known else {}
+        name = max(matches, key=lambda name: matches[name], default="")
+        in_index = 0 if ids is None or is_numbered else known.count(ids)
+        if not matches.get(name) or matches[name] < in_index:
+            return found._replace(ids=None if ids is None else np.array(ids, object))
+    ids = _id_text(dict(columns)[name])
+    return found._replace(ids=np.array(ids, object), columns=[pair for pair in columns if pair[0] != name])
+
+
+def _array(series: pd.Series) -> np.ndarray:
+    """Numbers as they are, and all else as objects. Categories are labels, even if they are numbers."""
+    if series.dtype.kind in "iuf" and not isinstance(series.dtype, pd.CategoricalDtype):
+        return series.to_numpy(float, na_value=np.nan) if series.hasnans else series.to_numpy()
+    cells = series.astype(object).to_numpy()
+    return cells if series.dtype == object else _words(cells)
+
+
+def _words(cells: Iterable[object]) -> np.ndarray:
+    return np.array([text or np.nan for text in _id_text(cells)], object)
+
+
+def _id_text(cells: Iterable[Any]) -> list[str]:
+    """Text, blank for missing. pandas turns whole numbers into floats beside a gap, so 7.0 is 7."""
+    return [
+        "" if pd.isna(cell) is True else str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+        for cell in cells
+    ]
+
+
+class _Column:
+    """One column on its way to floats or words."""
+
+    def __init__(self, name: str, samples: pd.Index, as_words: bool, options: TextFormat) -> None:
+        self.name, self.samples, self.as_words, self.options = name, samples, as_words, options
+
+    def refuse_text(self, row: int, cell: object) -> TableError:
+        return TableError(
+            f"{self._place(row)} holds {shown(cell)}, which is not a number, among numbers. {advice(str(cell))} "
+            f"If the column holds categories, give categorical=[{self.name!r}]."
+        )
+
+    def finite(self, values: np.ndarray, style: NumberStyle) -> np.ndarray:
+        style.blank_codes(values)
+        for row in np.flatnonzero(np.isinf(values))[:1]:
+            raise TableError(f"{self._place(row)} is infinite. Correct it, or mark it as missing.")
+        return values
+
+    def _place(self, row: int) -> str:
+        sample = f"row {row + 1}" if isinstance(self.samples, pd.RangeIndex) else f"sample {shown(self.samples[row])}"
+        return f"column {shown(self.name)}, {sample},"
+
+
+def _from_text(column: _Column, text: np.ndarray, found: SampleCells) -> np.ndarray:
+    cells, plain = text.tolist(), NumberStyle(missing=(*column.options.missing, *found.missing))
+    counts = Counter(cells)
+    present = {cell: count for cell, count in counts.items() if cell.lower() not in plain.missing}
+    n_numbers = sum(count for cell, count in present.items() if MEANT_AS_NUMBER(cell))
+    # Half is enough: a column of ages in which every other cell says "unknown" is still one of ages.
+    if present and 2 * n_numbers >= sum(present.values()) and not column.as_words and not _are_codes(present):
+        style = find_style(cells[:_STYLE_ROWS], found.sep, column.options, found.missing)
+        values, texts = style.parse_all(cells)
+        if not texts:
+            return column.finite(values, style)
+        if not np.isnan(values).all() or not _are_categories(present):
+            raise column.refuse_text(texts[0], cells[texts[0]])
+    missing = MISSING_AMONG_WORDS | {spelling.lower() for spelling in (*column.options.missing, *found.missing)}
+    words = np.array([np.nan if cell.lower() in missing else cell for cell in cells], object)
+    return words.astype(float) if not column.as_words and pd.isna(words).all() else words
+
+
+def _are_codes(counts: dict[str, int]) -> bool:
+    """Whether these are labels made of digits, such as the plates 01, 02 and 10."""
+    return all(map(str.isdecimal, counts)) and any(map(_PADDED_CODE, counts)) and len(set(map(len, counts))) == 1
+
+
+def _are_categories(counts: dict[str, int]) -> bool:
+    """Whether a few values recur, such as <50 and >=50."""
+    return 2 * len(counts) <= sum(counts.values())
+
+
+def _from_objects(column: _Column, cells: np.ndarray, found: SampleCells) -> np.ndarray:
+    style = NumberStyle(missing=column.options.missing)
+    if column.as_words:
+        return _words(cells)
+    if cells.dtype != object:
+        return column.finite(cells.astype(float), style)
+    absent = pd.isna(cells)
+    is_number = np.array([isinstance(cell, Real) and not isinstance(cell, bool) for cell in cells], bool) & ~absent
+    text = ["" if gap else str(cell).strip() for cell, gap in zip(cells, absent, strict=True)]
+    values, texts = style.parse_all(text)
+    n_numbers = int((~np.isnan(values)).sum())
+    # One stray cell makes pandas read a whole column as text. Digits as text throughout are meant as labels.
+    if texts and n_numbers >= len(texts):
+        raise column.refuse_text(texts[0], cells[texts[0]])
+    is_measured = is_number.any() or (values > np.floor(values)).any() or (np.isnan(values) & ~absent).any()
+    return column.finite(values, style) if n_numbers and not texts and is_measured else _words(cells)

@@ -1,0 +1,281 @@
+"""Find the table in a file, from its first lines: the separator, the header and where the rows begin."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from moss_ooc import settings
+from moss_ooc.blocks.block import TEXT
+from moss_ooc.blocks.text.cells import BLANKS, COMMENT_MARKS, QUOTED_CELL, clean, is_lone, split
+from moss_ooc.blocks.text.format import TextFormat
+from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, MISSING_AMONG_NUMBERS
+from moss_ooc.blocks.text.reporting import Notes, TableError, shown
+from moss_ooc.blocks.text.stream import Record, records
+from moss_ooc.blocks.text.vocabulary import ID_NAMES, key
+from moss_ooc.messages import counted, examples, size_text
+
+MAX_COLUMNS = 20_000_000
+MAX_DECLARED_ROWS = 2_000_000_000
+_BYTES_PER_COLUMN = 250
+_HEAD_LINES, _HEAD_BYTES, _LONG_LINES = 1000, 2**20, 4
+_MAX_TITLE_LINES = 50
+# Enough cells of a line to tell what kind of line it is.
+_GLANCE = 200
+_WHOLE_NUMBER = re.compile(r"\d+").fullmatch
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table lies in its file.
+
+    Attributes
+    ----------
+    names
+        One for each column. Blank where the header has none, and throughout if there is no header.
+    head
+        (n_rows, n_columns): the cells of the first rows.
+    width
+        The cells that a row must have. Columns beyond have no name, and no value in `head`.
+    first_line
+        The line after the header.
+    declared
+        The rows, value columns and annotation columns that a GCT file states.
+    """
+
+    sep: str
+    names: np.ndarray
+    head: np.ndarray
+    width: int
+    first_line: int
+    has_header: bool
+    declared: tuple[int, int, int] | None = None
+
+    def position(self, name: str, option: str) -> int:
+        """The column that the user named in an option."""
+        name = clean([name.strip()])[0]
+        found = np.flatnonzero(self.names == name)
+        if not len(found):
+            found = np.flatnonzero(np.strings.lower(self.names) == name.lower())
+        if not len(found) and not self.has_header and name.isdecimal() and 0 < int(name) <= self.width:
+            return int(name) - 1
+        if not len(found):
+            raise TableError(f"there is no column {name!r} ({option}). The columns are {examples(self.names, 10)}.")
+        return int(found[0])
+
+    def describe(self, column: int) -> str:
+        return f"column {shown(self.names[column])}" if self.names[column] else f"column {column + 1}"
+
+    def fit(self, cells: list[str], line: int) -> list[str]:
+        """The cells of a row, one for each name. Raises if the row is ragged."""
+        if len(cells) < self.width or any(cells[len(self.names) :]):
+            raise TableError(
+                f"line {line} ({shown(cells[0])}) has {counted(len(cells), 'cell')} where {self.width:,} are "
+                f"expected. Correct the line, or give skip_lines=[{line}] if it is not part of the table."
+            )
+        return cells if len(cells) == len(self.names) else (cells + [""] * len(self.names))[: len(self.names)]
+
+    def is_remark(self, cells: list[str]) -> bool:
+        """Whether a line among the rows is blank, a comment or prose, such as a footnote."""
+        if not is_lone(cells):
+            return cells[0].startswith(COMMENT_MARKS) and len(cells) < self.width
+        if not any(cells) or cells[0].startswith(COMMENT_MARKS):
+            return True
+        return self.width > 1 and cells[0].count(" ") > np.strings.count(self.head[:, 0], " ").max()
+
+
+def find_layout(path: str, options: TextFormat, notes: Notes, *, header: bool | None = None) -> Layout:
+    """`header` says whether there is one, where the caller can tell and the user has not said."""
+    with closing(records(path, options)) as stream:
+        filled = (record for record in stream if record.text.strip(' \t,;"\x1a'))
+        opening = list(islice(filled, 1))
+        if not opening:
+            raise TableError("the file is empty.")
+        start = opening[0].text.strip(' \t"')
+        if "\0\0" in start:
+            raise TableError("this is a binary file, not a text table.")
+        if re.fullmatch(r'#1\.[23][\s,;"]*', start):
+            return _gct_layout(filled, options)
+        if stated := re.match(r"(?i)sep=(.)", opening[0].text.lstrip('"')):
+            opening = []
+        comment, lines = _first_lines(chain(opening, filled))
+    if not lines:
+        raise TableError("the file has only comments, and no data rows.")
+    sep = options.sep or (stated[1] if stated and stated[1].isascii() else _separator(lines))
+    if comment and _is_header_comment(comment, lines[0], sep):
+        lines.insert(0, Record(comment.line, comment.text.replace("#", "", 1)))
+    elif titles := _count_titles(lines, sep):
+        notes.add(f"Skipped {counted(titles, 'line')} above the table, from {shown(lines[0].text)} on.")
+        lines = lines[titles:]
+    header = options.header if options.header is not None else header
+    if header is None:
+        header = _is_header(split(lines[0].text, sep)[:_GLANCE], notes)
+    if header:
+        return _assemble(sep, lines[0], lines[1:], _line_after(lines[0]))
+    return _assemble(sep, None, lines, lines[0].line)
+
+
+def _first_lines(stream: Iterator[Record]) -> tuple[Record | None, list[Record]]:
+    """The last comment above the table, and the lines that follow."""
+    comment, lines, total, longest = None, [], 0, 0
+    for record in stream:
+        if not lines and record.text.lstrip(' "').startswith(COMMENT_MARKS):
+            comment = record
+            continue
+        lines.append(record)
+        total, longest = total + len(record.text), max(longest, len(record.text))
+        if len(lines) >= _HEAD_LINES or (total > _HEAD_BYTES and _enough_long_lines(lines, longest)):
+            break
+    return comment, lines
+
+
+def _enough_long_lines(lines: list[Record], longest: int) -> bool:
+    return sum(len(record.text) > longest // 50 for record in lines) >= _LONG_LINES
+
+
+def _separator(lines: list[Record]) -> str:
+    """The separator that gives most lines the same number of cells."""
+    texts = [QUOTED_CELL.sub("x", record.text) if '"' in record.text else record.text for record in lines]
+    agreement = {sep: _agreement([text.count(sep) + 1 for text in texts]) for sep in "\t;,|"}
+    best = max(agreement, key=lambda sep: agreement[sep][0])
+    n_lines, width = agreement[best]
+    # Spaces also occur in labels. They separate only if nothing else does, or if the commas are decimal marks.
+    if n_lines <= len(texts) / 2 or (best == "," and n_lines < len(texts) and ", " not in texts[-1]):
+        blank_lines, blank_width = _agreement([len(text.split()) for text in texts])
+        if blank_lines > n_lines and blank_width >= width:
+            return BLANKS
+    return best
+
+
+def _agreement(widths: list[int]) -> tuple[int, int]:
+    """How many lines have the usual width, and that width. R's header, one cell short, counts among them."""
+    counts = Counter(width for width in widths if width > 1)
+    if not counts:
+        return 0, 1
+    width = max(counts, key=lambda width: (counts[width], width))
+    return counts[width] + (widths[0] == width - 1), width
+
+
+def _is_header_comment(comment: Record, following: Record, sep: str) -> bool:
+    """Whether a # line names the columns, as with PLINK 2, QIIME and numpy.savetxt."""
+    if not comment.text.lstrip(' "').startswith("#"):
+        return False
+    names, cells = split(comment.text.replace("#", "", 1), sep), split(following.text, sep)
+    if len(names) != len(cells) or is_lone(names) or key(cells[0]) in ID_NAMES or not cells[0]:
+        return False
+    return key(names[0]) in ID_NAMES or _share_of_numbers(cells[1:_GLANCE]) >= 0.5
+
+
+def _count_titles(lines: list[Record], sep: str) -> int:
+    """How many lines lie above the header: titles, export details, and group names over the columns."""
+    counts, glances = [], []
+    for record in lines[:_MAX_TITLE_LINES]:
+        cells = split(record.text, sep)
+        counts.append(len(cells) - cells.count(""))
+        glances.append(cells[:_GLANCE])
+    for at, cells in enumerate(glances[:-1]):
+        usual, below = max(counts[at + 1 :]), glances[at + 1]
+        named, wordy = key(cells[0]) in ID_NAMES and counts[at] > 1, not any(map(MEANT_AS_NUMBER, below))
+        if named or (not wordy and counts[at] >= usual - 1 and (len(cells) == 1 or not is_lone(cells))):
+            return at
+        set_apart = lines[at + 1].line > _line_after(lines[at]) or cells[0].endswith(":")
+        sparse = counts[at] < usual and (is_lone(cells) or set_apart or counts[at] <= max(2, usual // 2) < usual - 1)
+        prose = sep == BLANKS and len(cells) < _GLANCE and counts[at] not in (counts[-1], counts[-1] - 1)
+        header_below = wordy and key(below[0]) in ID_NAMES and not is_lone(below)
+        if not (sparse or header_below or (prose and wordy)):
+            return at
+    return 0 if len(glances) > 2 or counts[0] > 1 else len(glances) - 1
+
+
+def _is_header(cells: list[str], notes: Notes) -> bool:
+    labels = [cell for cell in cells[1:] if cell]
+    if not cells[0] or key(cells[0]) in ID_NAMES or _share_of_numbers(labels) <= 0.5:
+        return True
+    is_header = all(map(_WHOLE_NUMBER, labels)) and len(set(labels)) == len(labels)
+    taken = "column names" if is_header else "data, so the columns have no names"
+    notes.add(
+        f"The first line holds numbers and was taken as {taken}; give header={not is_header} otherwise.", doubt=True
+    )
+    return is_header
+
+
+def _share_of_numbers(cells: list[str]) -> float:
+    present = [cell for cell in cells if cell.lower() not in MISSING_AMONG_NUMBERS]
+    return sum(map(bool, map(MEANT_AS_NUMBER, present))) / max(len(present), 1)
+
+
+def _line_after(record: Record) -> int:
+    return record.line + record.text.count("\n") + 1
+
+
+def _assemble(
+    sep: str, header: Record | None, lines: list[Record], first_line: int, declared: tuple[int, int, int] | None = None
+) -> Layout:
+    _check_width(lines[0].text.count(sep) if lines and sep != BLANKS else 0)
+    names = np.array(clean(split(header.text, sep)) if header else [], TEXT)
+    _check_width(len(names))
+    rows = [np.array(split(record.text, sep), TEXT) for record in lines]
+    rows = [row for row in rows if (row[1:] != "").any()] or [
+        row for row in rows if len(row) and row[0] and not row[0].startswith(COMMENT_MARKS)
+    ]
+    if not rows:
+        raise TableError("the table has a header but no data rows. If it is from GEO, see the supplementary files.")
+    usual = Counter(map(len, rows)).most_common(1)[0][0]
+    if header is None:
+        names = np.full(usual, "", TEXT)
+    elif usual == len(names) + 1 and _fill_last_cell([row for row in rows if len(row) == usual], rows):
+        names = np.concatenate([np.array([""], TEXT), names])  # R leaves out the corner
+    head = np.full((len(rows), len(names)), "", TEXT)
+    for cells, row in zip(head, rows, strict=True):
+        cells[: len(row)] = row[: len(names)]
+    used = np.flatnonzero((names != "") | (head != "").any(axis=0))
+    width = int(used[-1]) + 1 if len(used) else 1
+    # Ragged rows are refused when their turn comes. They must not shape what the columns are taken for.
+    whole = [len(row) >= width and not (row[len(names) :] != "").any() for row in rows]
+    return Layout(sep, names, head[whole] if any(whole) else head, width, first_line, header is not None, declared)
+
+
+def _fill_last_cell(longer: list[np.ndarray], rows: list[np.ndarray]) -> bool:
+    """Whether rows that outrun the header do so with values, rather than with a separator at their end."""
+    return 2 * len(longer) > len(rows) and any(row[-1] for row in longer)
+
+
+def _check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise TableError(
+            f"the table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Write it with rows and columns exchanged."
+        )
+    if n_columns * _BYTES_PER_COLUMN > settings.free_memory():
+        raise TableError(
+            f"reading {n_columns:,} columns takes about {size_text(n_columns * _BYTES_PER_COLUMN)}, which the "
+            "memory budget does not leave. Raise memory."
+        )
+
+
+def _gct_layout(stream: Iterator[Record], options: TextFormat) -> Layout:
+    sizes, header = next(stream, None), next(stream, None)
+    numbers = [int(number) for number in re.findall(r"\d{1,18}", sizes.text[:100])] if sizes else []
+    if header is None or len(numbers) not in (2, 4):
+        raise TableError("a GCT file needs its version, a line of sizes and a header. One of them is absent.")
+    n_rows, n_columns, n_annotations, n_annotation_rows = numbers if len(numbers) == 4 else (*numbers, 1, 0)
+    if max(n_rows, n_annotation_rows) > MAX_DECLARED_ROWS or n_columns + n_annotations > MAX_COLUMNS:
+        raise TableError(
+            f"the file declares {n_rows:,} rows and {n_columns:,} columns. The limits are {MAX_DECLARED_ROWS:,} "
+            f"and {MAX_COLUMNS:,}. Check its second line."
+        )
+    first_line = max(map(_line_after, chain([header], islice(stream, n_annotation_rows))))
+    sep = options.sep or _separator([header])
+    layout = _assemble(sep, header, _first_lines(stream)[1], first_line, (n_rows, n_columns, n_annotations))
+    if layout.width != 1 + n_annotations + n_columns:
+        raise TableError(
+            f"the file declares {n_columns:,} sample columns but has {layout.width - 1 - n_annotations:,}. "
+            "Correct its second line, or export it again."
+        )
+    return layout

@@ -1,0 +1,117 @@
+"""The cells of a covariate or label file, as text, with one row for each sample."""
+
+from __future__ import annotations
+
+import re
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from moss_ooc.blocks.block import TEXT
+from moss_ooc.blocks.text.cells import clean, split
+from moss_ooc.blocks.text.format import TextFormat
+from moss_ooc.blocks.text.id_column import find_id_column
+from moss_ooc.blocks.text.layout import Layout, find_layout
+from moss_ooc.blocks.text.matching import KnownSamples
+from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER
+from moss_ooc.blocks.text.reporting import Notes, TableError, shown
+from moss_ooc.blocks.text.rows import Remarks, worth_reporting
+from moss_ooc.blocks.text.stream import records
+from moss_ooc.blocks.text.summaries import SUMMARY_LABEL
+from moss_ooc.blocks.text.vocabulary import key
+
+_PLINK_FILE = re.compile(r"(?i)\.(fam|cov|covar|qcovar|phe|phen|pheno|eigenvec)(?:\.gz)?$").search
+_FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE")
+_PEDIGREE = ("fid", "sid", "pat", "mat")
+_CELLS_AT_ONCE = 200_000
+
+
+class SampleCells(NamedTuple):
+    """`columns` pairs each name with its cells. `missing` holds the codes that the format reserves."""
+
+    ids: np.ndarray | None
+    columns: list[tuple[str, np.ndarray]]
+    n_rows: int
+    sep: str
+    missing: tuple[str, ...] = ()
+
+
+def read_cells(path: str, options: TextFormat, known: KnownSamples, notes: Notes) -> SampleCells:
+    layout = _layout(path, options, known, notes)
+    cells = _all_rows(path, layout, options, notes)
+    names = layout.names[: layout.width].tolist()
+    if options.id_column is None and known.count(names[1:]) > 1 and not known.count(cells[:, 0]):
+        notes.add("Samples are in columns, going by the sample IDs of the other data.")
+        columns = list(zip(cells[:, 0].tolist(), cells[:, 1:], strict=True))
+        return SampleCells(layout.names[1 : layout.width], columns, layout.width - 1, layout.sep)
+
+    id_column, counters = find_id_column(replace(layout, head=cells[:1000]), options, known, notes, is_matrix=False)
+    if (
+        id_column is not None
+        and len(cells) > 1
+        and SUMMARY_LABEL(last := cells[-1, id_column])
+        and not known.count([last])
+    ):
+        notes.add(f"Left out the last row, {shown(last)}.", doubt=True)
+        cells = cells[:-1]
+    is_plink = [key(name) for name in names[:2]] in (["fid", "iid"], ["iid"]) or key(names[0]) == "iid"
+    columns = [
+        (name or f"column {at + 1}", _without_plink_zeros(name, cells[:, at]) if is_plink else cells[:, at])
+        for at, name in enumerate(names)
+        if at != id_column and at not in counters and not (is_plink and key(name) in _PEDIGREE)
+        if name or (cells[:, at] != "").any()
+    ]
+    if is_plink:
+        notes.add("As in PLINK, -9 was read as missing.")
+    ids = None if id_column is None else cells[:, id_column]
+    return SampleCells(ids, columns, len(cells), layout.sep, ("-9",) if is_plink else ())
+
+
+def _layout(path: str, options: TextFormat, known: KnownSamples, notes: Notes) -> Layout:
+    trial = find_layout(path, options, Notes())
+    names, suffix = trial.names[: trial.width].tolist(), _PLINK_FILE(path)
+    # A first line that holds a sample, or the numbers of a PLINK file, is no header.
+    holds_sample = any(known.count([name]) and known.count(trial.head[:, at]) for at, name in enumerate(names[:2]))
+    holds_values = bool(suffix) and any(map(MEANT_AS_NUMBER, names[2:]))
+    header = False if holds_sample or holds_values or (suffix and not trial.has_header) else None
+    layout = find_layout(path, options, notes, header=header)
+    if layout.has_header or not suffix or layout.width < 3:
+        return layout
+    kind = suffix[1].lower()
+    stem = "PC" if kind == "eigenvec" else "PHENO" if kind.startswith("phe") else "COV"
+    names = [*_FAM_COLUMNS[: 6 if kind == "fam" else 2], *(f"{stem}{at + 1}" for at in range(len(layout.names)))]
+    return replace(layout, names=np.array(names[: len(layout.names)], TEXT))
+
+
+def _all_rows(path: str, layout: Layout, options: TextFormat, notes: Notes) -> np.ndarray:
+    parts: list[np.ndarray] = []
+    pending: list[str] = []
+    remarks = Remarks()
+    with closing(records(path, options)) as stream:
+        for record in stream:
+            if record.line < layout.first_line:
+                continue
+            cells = split(record.text, layout.sep)
+            if not layout.is_remark(cells):
+                cells = layout.fit(cells, record.line)
+                if any(cells[layout.width :]):
+                    raise TableError(f"line {record.line} has a value in a column without a name. Name the column.")
+                pending += cells[: layout.width]
+            elif worth_reporting(cells):
+                remarks.extend([record])
+            if len(pending) > _CELLS_AT_ONCE:
+                parts.append(np.array(clean(pending), TEXT))
+                pending = []
+    remarks.report(notes)
+    table = np.concatenate([*parts, np.array(clean(pending), TEXT)]).reshape(-1, layout.width)
+    if not len(table):
+        raise TableError("the table has no data rows.")
+    return table
+
+
+def _without_plink_zeros(name: str, cells: np.ndarray) -> np.ndarray:
+    """In a .fam file, 0 is an unknown sex, and an unknown status among cases (2) and controls (1)."""
+    is_coded = name in ("SEX", "PHENOTYPE") and {"2"} <= set(cells.tolist()) <= {"-9", "NA", "0", "1", "2"}
+    return np.where(cells == "0", np.array("", TEXT), cells) if is_coded else cells
