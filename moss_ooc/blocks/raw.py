@@ -7,11 +7,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
+from itertools import pairwise
 
 import numpy as np
 
 from moss_ooc.blocks.casting import working_dtype
 from moss_ooc.blocks.source import Source, aligned_empty
+from moss_ooc.blocks.spans import even_edges
 
 # Reading this many unwanted bytes costs about as much as one more call to the system.
 _CHEAP_GAP = 8192
@@ -50,16 +52,21 @@ class RawSource(Source):
             )
         if samples_in_rows and needed > _SMALL_FILE:
             self.needs_staging = True
-            self.feature_edges = np.append(np.arange(0, n_columns, _CHEAP_GAP // self._stored.itemsize), n_columns)
+            self.feature_edges = even_edges(n_columns, _CHEAP_GAP // self._stored.itemsize)
 
     def read(self, features: slice, samples: slice, *, verify: bool = True) -> np.ndarray:
         wanted = range(self.shape[0])[features], range(self.shape[1])[samples]
         return self._rectangle(*wanted[::-1]).T if self.samples_in_rows else self._rectangle(*wanted)
 
     def read_rows(self, features: np.ndarray, samples: slice, *, verify: bool = True) -> np.ndarray:
-        if self.samples_in_rows or self._row_bytes * (features[-1] - features[0]) < _CHEAP_GAP * len(features):
+        if self.samples_in_rows:
             return super().read_rows(features, samples)
-        return self._rectangle(features.tolist(), range(self.shape[1])[samples])
+        columns = range(self.shape[1])[samples]
+        if (self.shape[1] - len(columns)) * self._stored.itemsize > _CHEAP_GAP:
+            return self._rectangle(features.tolist(), columns)
+        with self._open() as file:
+            rows = read_runs(file, self.offset, features, self.shape[1], self._stored)
+        return rows[:, samples].astype(self.dtype, copy=False)
 
     def fingerprint(self) -> str:
         layout = repr((self.shape, self._stored.str, self.samples_in_rows, self.offset))
@@ -104,6 +111,19 @@ def read_exactly(file: FileIO, position: int, out: np.ndarray) -> None:
         if not count:
             raise OSError(f"{file.name!s} is cut short: it ends at byte {position + done:,}. Copy or write it again.")
         done += count
+
+
+def read_runs(file: FileIO, offset: int, rows: np.ndarray, width: int, dtype: np.dtype) -> np.ndarray:
+    """Whole rows, in increasing order, with one read for each run of near neighbours."""
+    out, row_bytes = aligned_empty((len(rows), width), dtype), width * dtype.itemsize
+    apart = ((np.diff(rows) - 1) * row_bytes > _CHEAP_GAP) | (np.diff(rows * row_bytes // _BAND_BYTES) > 0)
+    for start, stop in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)]):
+        first, span = int(rows[start]), int(rows[stop - 1] - rows[start]) + 1
+        run = out[start:stop] if span == stop - start else np.empty((span, width), dtype)
+        read_exactly(file, offset + first * row_bytes, run)
+        if span != stop - start:
+            out[start:stop] = run[rows[start:stop] - first]
+    return out
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int]:
