@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -15,14 +16,14 @@ import pandas as pd
 from moss_ooc.blocks.labels import check_sample_ids
 from moss_ooc.blocks.text.format import TextFormat
 from moss_ooc.blocks.text.matching import KnownSamples
-from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, MISSING_AMONG_WORDS, NumberStyle, advice, find_style
+from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, NumberStyle, advice, find_style
 from moss_ooc.blocks.text.reporting import Notes, TableError, naming, shown
 from moss_ooc.blocks.text.sample_file import SampleCells, read_cells
 from moss_ooc.blocks.text.vocabulary import ID_NAMES, key
 from moss_ooc.messages import examples
 
 _PADDED_CODE = re.compile(r"0\d+").fullmatch
-_STYLE_ROWS = 2000
+_HEAD_ROWS = 2000
 
 
 def read_sample_table(
@@ -64,11 +65,13 @@ def read_sample_table(
         index = pd.RangeIndex(found.n_rows)
         if found.ids is not None:
             index = pd.Index(check_sample_ids(found.ids, origin).tolist(), dtype=object)
-        as_words = _named(categorical, found, "categorical")
+        as_words, chosen = _named(categorical, found, "categorical"), _chosen(found, columns, options)
+        written = [cells[:_HEAD_ROWS] for name, cells in chosen if cells.dtype.kind == "T" and name not in as_words]
+        style = find_style([cell for cells in written for cell in cells.tolist()], found.sep, options, found.missing)
         typed = {}
-        for name, cells in _chosen(found, columns, options):
+        for name, cells in chosen:
             convert = _from_text if cells.dtype.kind == "T" else _from_objects
-            values = convert(_Column(name, index, name in as_words, options), cells, found)
+            values = convert(_Column(name, index, name in as_words, style), cells)
             typed[name] = pd.Series(values, index, values.dtype)
     frame = pd.DataFrame(typed, index)
     frame.attrs["notes"] = notes.publish(origin)
@@ -135,11 +138,14 @@ def _id_text(cells: Iterable[Any]) -> list[str]:
     ]
 
 
+@dataclass(frozen=True)
 class _Column:
     """One column on its way to floats or words."""
 
-    def __init__(self, name: str, samples: pd.Index, as_words: bool, options: TextFormat) -> None:
-        self.name, self.samples, self.as_words, self.options = name, samples, as_words, options
+    name: str
+    samples: pd.Index
+    as_words: bool
+    style: NumberStyle
 
     def refuse_text(self, row: int, cell: object) -> TableError:
         return TableError(
@@ -147,10 +153,10 @@ class _Column:
             f"If the column holds categories, give categorical=[{self.name!r}]."
         )
 
-    def finite(self, values: np.ndarray, style: NumberStyle) -> np.ndarray:
-        style.blank_codes(values)
-        for row in np.flatnonzero(np.isinf(values))[:1]:
-            raise TableError(f"{self._place(row)} is infinite. Correct it, or mark it as missing.")
+    def finite(self, values: np.ndarray) -> np.ndarray:
+        self.style.blank_codes(values)
+        if (infinite := np.isinf(values)).any():
+            raise TableError(f"{self._place(int(infinite.argmax()))} is infinite. Correct it, or mark it as missing.")
         return values
 
     def _place(self, row: int) -> str:
@@ -158,47 +164,39 @@ class _Column:
         return f"column {shown(self.name)}, {sample},"
 
 
-def _from_text(column: _Column, text: np.ndarray, found: SampleCells) -> np.ndarray:
-    cells, plain = text.tolist(), NumberStyle(missing=(*column.options.missing, *found.missing))
-    counts = Counter(cells)
-    present = {cell: count for cell, count in counts.items() if cell.lower() not in plain.missing}
-    n_numbers = sum(count for cell, count in present.items() if MEANT_AS_NUMBER(cell))
-    # Half is enough: a column of ages in which every other cell says "unknown" is still one of ages.
-    if present and 2 * n_numbers >= sum(present.values()) and not column.as_words and not _are_codes(present):
-        style = find_style(cells[:_STYLE_ROWS], found.sep, column.options, found.missing)
+def _from_text(column: _Column, text: np.ndarray) -> np.ndarray:
+    cells, style = text.tolist(), column.style
+    if not column.as_words and (_mostly_numbers(cells[:_HEAD_ROWS], style) or _mostly_numbers(cells, style)):
         values, texts = style.parse_all(cells)
         if not texts:
-            return column.finite(values, style)
-        if not np.isnan(values).all() or not _are_categories(present):
+            return column.finite(values)
+        # A few recurring texts without any plain number, such as <50 and >=50, are categories.
+        if not np.isnan(values).all() or 2 * len(set(cells)) > len(cells):
             raise column.refuse_text(texts[0], cells[texts[0]])
-    missing = MISSING_AMONG_WORDS | {spelling.lower() for spelling in (*column.options.missing, *found.missing)}
-    words = np.array([np.nan if cell.lower() in missing else cell for cell in cells], object)
+    words = np.array([np.nan if cell.lower() in style.missing_among_words else cell for cell in cells], object)
     return words.astype(float) if not column.as_words and pd.isna(words).all() else words
 
 
-def _are_codes(counts: dict[str, int]) -> bool:
-    """Whether these are labels made of digits, such as the plates 01, 02 and 10."""
-    return all(map(str.isdecimal, counts)) and any(map(_PADDED_CODE, counts)) and len(set(map(len, counts))) == 1
+def _mostly_numbers(cells: list[str], style: NumberStyle) -> bool:
+    counts = {cell: count for cell, count in Counter(cells).items() if cell.lower() not in style.missing}
+    if all(map(str.isdecimal, counts)) and any(map(_PADDED_CODE, counts)) and len(set(map(len, counts))) == 1:
+        return False  # labels made of digits, such as the plates 01, 02 and 10
+    n_numbers = sum(count for cell, count in counts.items() if MEANT_AS_NUMBER(cell))
+    return 2 * n_numbers >= sum(counts.values()) > 0
 
 
-def _are_categories(counts: dict[str, int]) -> bool:
-    """Whether a few values recur, such as <50 and >=50."""
-    return 2 * len(counts) <= sum(counts.values())
-
-
-def _from_objects(column: _Column, cells: np.ndarray, found: SampleCells) -> np.ndarray:
-    style = NumberStyle(missing=column.options.missing)
+def _from_objects(column: _Column, cells: np.ndarray) -> np.ndarray:
     if column.as_words:
         return _words(cells)
     if cells.dtype != object:
-        return column.finite(cells.astype(float), style)
+        return column.finite(cells.astype(float))
     absent = pd.isna(cells)
     is_number = np.array([isinstance(cell, Real) and not isinstance(cell, bool) for cell in cells], bool) & ~absent
     text = ["" if gap else str(cell).strip() for cell, gap in zip(cells, absent, strict=True)]
-    values, texts = style.parse_all(text)
+    values, texts = column.style.parse_all(text)
     n_numbers = int((~np.isnan(values)).sum())
     # One stray cell makes pandas read a whole column as text. Digits as text throughout are meant as labels.
     if texts and n_numbers >= len(texts):
         raise column.refuse_text(texts[0], cells[texts[0]])
     is_measured = is_number.any() or (values > np.floor(values)).any() or (np.isnan(values) & ~absent).any()
-    return column.finite(values, style) if n_numbers and not texts and is_measured else _words(cells)
+    return column.finite(values) if n_numbers and not texts and is_measured else _words(cells)

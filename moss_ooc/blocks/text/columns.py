@@ -73,7 +73,12 @@ def matrix_columns(layout: Layout, options: TextFormat, known: KnownSamples, not
     else:
         annotations = [*others, *_named_annotations(keys, first, tool)]
     if annotations := [at for at in dict.fromkeys(annotations) if at != first and roles[at] != IGNORED]:
-        notes.add(f"Not read as data: {examples([layout.describe(at) for at in annotations], 8)}.".replace('"', ""))
+        # Outside a known format, a column of numbers is taken for annotation on the strength of its name alone.
+        doubt = tool is None and any(
+            any(map(MEANT_AS_NUMBER, layout.head[:, at])) for at in set(annotations) - set(others)
+        )
+        left_out = [names[at] or f"column {at + 1}" for at in annotations]
+        notes.add(f"Left out as annotation: {examples(left_out, 8)}.", doubt=doubt)
         roles[annotations] = IGNORED
     if tool == "cBioPortal" and first == 0:
         ids += [at for at, key in keys.items() if at and key == "entrezgeneid"]
@@ -93,10 +98,9 @@ def matrix_columns(layout: Layout, options: TextFormat, known: KnownSamples, not
 
 
 def flag_columns(layout: Layout, options: TextFormat, tool: str | None = None) -> tuple[int, ...]:
-    names = options.drop_flagged
-    if names is None:
-        names = tuple(name for name in vocabulary.MAXQUANT_FLAGS if tool == "MaxQuant" and name in layout.names)
-    return tuple(layout.position(name, "drop_flagged") for name in names)
+    if options.drop_flagged is None and tool == "MaxQuant":
+        return tuple(at for at, name in enumerate(layout.names) if vocabulary.key(name) in vocabulary.MAXQUANT_FLAGS)
+    return tuple(layout.position(name, "drop_flagged") for name in options.drop_flagged or ())
 
 
 def value_style(layout: Layout, roles: np.ndarray, options: TextFormat, zero_is_missing: bool) -> NumberStyle:
@@ -111,7 +115,7 @@ def _tool(layout: Layout, keys: dict[int, str]) -> str | None:
         return "GCT"
     if leading == ["geneid", "chr", "start", "end", "strand", "length"]:
         return "featureCounts"
-    if leading[0] in ("proteinids", "majorityproteinids") and (np.strings.find(layout.names, "ntensity ") > 0).any():
+    if "proteinids" in keys.values() and (np.strings.find(np.strings.lower(layout.names), "intensity ") >= 0).any():
         return "MaxQuant"
     if {"hugosymbol", "entrezgeneid"} & set(leading[:2]):
         return "cBioPortal"

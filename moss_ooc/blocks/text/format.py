@@ -27,7 +27,7 @@ class TextFormat:
     decimal: str | None = _option(str, 'Decimal mark: "." or ",".')
     thousands: str | None = _option(str, "Mark between groups of three digits: a comma, dot, space or apostrophe.")
     encoding: str | None = _option(str, 'Text encoding, such as "cp1252". Default: UTF-8, UTF-16 or UTF-32.')
-    sheet: str | None = _option(str, "Sheet of an .xlsx workbook. Default: the first visible one.")
+    sheet: str | None = _option(str, "Sheet of an .xlsx workbook. Default: the first that holds a table.")
     missing: tuple[str, ...] = _option(str, "Further spellings or codes of a missing value.", (), many=True)
     zero_is_missing: bool | None = _option(bool, "Read 0 as missing. Default: only in MaxQuant tables.")
     skip_lines: tuple[int, ...] = _option(int, "Numbers of lines to leave out, counted from 1.", (), many=True)
@@ -52,8 +52,10 @@ class TextFormat:
                 object.__setattr__(self, option.name, tuple(map(kind, values)))
         object.__setattr__(self, "sep", _SEPARATOR_NAMES.get(self.sep or "", self.sep))
         object.__setattr__(self, "dtype", getattr(self.dtype, "__name__", str(self.dtype)))
-        if self.sep is not None and (len(self.sep) != 1 or not self.sep.isascii() or self.sep in '"\r\n'):
-            raise ValueError(f'sep={self.sep!r} is not possible. Give one character, "tab" or "space".')
+        if self.sep is not None and (
+            len(self.sep) != 1 or not self.sep.isascii() or self.sep.isalnum() or self.sep in '"\r\n.+-'
+        ):
+            raise ValueError(f'sep={self.sep!r} is not possible. Give a character such as ";", or "tab" or "space".')
         for name, allowed in (("decimal", ".,"), ("thousands", ",. '"), ("dtype", ("float64", "float32"))):
             if getattr(self, name) not in (None, *allowed):
                 raise ValueError(f"{name}={getattr(self, name)!r} is not possible. Give one of {examples(allowed, 4)}.")

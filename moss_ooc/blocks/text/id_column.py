@@ -13,6 +13,7 @@ from moss_ooc.blocks.text.reporting import Notes
 
 # IDs and annotation are looked for among this many columns at each side.
 _EDGE = 30
+_ROW_NUMBER = re.compile(r"0|[1-9]\d*").fullmatch
 _MEASURED = re.compile(r"-.*|.*[.,]\d*[1-9].*").fullmatch
 
 
@@ -30,8 +31,8 @@ def find_id_column(
     cells = {at: layout.head[:, at].tolist() for at in keys}
     keys = {at: key for at, key in keys.items() if any(cells[at]) or (key and at == 0)}
     first = min(keys, default=0)
-    unnamed = layout.has_header and keys.get(first) in ("", "unnamed0", "index", "x", "no", "nr")
-    counters = [first] if unnamed and _counts_rows(cells[first]) else []
+    unnamed = layout.has_header and keys.get(first) in ("", "unnamed0")
+    counters = [first] if layout.has_header and _counts_rows(layout.names[first], cells[first]) else []
     if options.id_column is not None:
         return layout.position(options.id_column, "id_column"), counters
     if options.row_ids is False:
@@ -46,8 +47,10 @@ def find_id_column(
     matches = {at: known.count(cells[at]) for at in [*named, *words, first] if at not in counters}
     if any(matches.values()):
         return max(matches, key=lambda at: matches[at]), counters
-    if iid := [at for at in keys if keys[at] == "iid"]:
-        return iid[0], counters
+    if counters and not named and known.count(cells[first]):
+        return first, []
+    if fixed := [at for at in keys if keys[at] in ("iid", "proteinids")]:
+        return fixed[0], counters
     if named and not is_matrix and (first not in words or keys[first] in vocabulary.ID_NAMES or _repeats(cells[first])):
         return named[0], counters
     if keys.get(first) in ("chr", "chrom", "chromosome", "seqnames") and named:
@@ -61,7 +64,7 @@ def find_id_column(
     measured = any(map(_MEASURED, cells[first]))
     if unique_words and (counters or measured or _repeats(cells[first])):
         return unique_words[0], counters
-    if unnamed or options.row_ids:
+    if unnamed or counters or options.row_ids:
         return first, []
     if measured or _repeats(cells[first]):
         notes.add("No column holds IDs, so the rows have none; name one with id_column otherwise.", doubt=True)
@@ -87,6 +90,9 @@ def _repeats(cells: list[str]) -> bool:
     return len(set(cells)) < len(cells)
 
 
-def _counts_rows(cells: list[str]) -> bool:
-    """Whether these are the row numbers that R and pandas write, perhaps after rows were filtered out."""
-    return all(cell.isdecimal() and (cell == "0" or cell[0] != "0") for cell in cells)
+def _counts_rows(name: str, cells: list[str]) -> bool:
+    """Whether these are row numbers. Those that R and pandas write without a name may have been filtered."""
+    if name in ("", "Unnamed: 0"):
+        return all(map(_ROW_NUMBER, cells)) and not _repeats(cells)
+    counting = [list(map(str, range(start, start + len(cells)))) for start in (0, 1)]
+    return name in ("X", "...1", "index", "No", "No.", "Nr", "Nr.") and cells in counting

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
@@ -93,7 +93,7 @@ class Layout:
 def find_layout(path: str, options: TextFormat, notes: Notes, *, header: bool | None = None) -> Layout:
     """`header` says whether there is one, where the caller can tell and the user has not said."""
     with closing(records(path, options)) as stream:
-        filled = (record for record in stream if record.text.strip(' \t,;"\x1a'))
+        filled = (record for record in stream if record.text.strip(' \t,;"'))
         opening = list(islice(filled, 1))
         if not opening:
             raise TableError("the file is empty.")
@@ -108,11 +108,13 @@ def find_layout(path: str, options: TextFormat, notes: Notes, *, header: bool | 
     if not lines:
         raise TableError("the file has only comments, and no data rows.")
     sep = options.sep or (stated[1] if stated and stated[1].isascii() else _separator(lines))
-    if comment and _is_header_comment(comment, lines[0], sep):
-        lines.insert(0, Record(comment.line, comment.text.replace("#", "", 1)))
-    elif titles := _count_titles(lines, sep):
-        notes.add(f"Skipped {counted(titles, 'line')} above the table, from {shown(lines[0].text)} on.")
-        lines = lines[titles:]
+    lines = [comment, *lines] if comment else lines
+    n_titles = _count_titles(lines, sep)
+    if titles := [record for record in lines[:n_titles] if not _is_comment(record)]:
+        notes.add(f"Skipped {counted(len(titles), 'line')} above the table, from {shown(titles[0].text)} on.")
+    lines = lines[n_titles:]
+    if _is_comment(lines[0]):
+        lines[0] = lines[0]._replace(text=lines[0].text.replace("#", "", 1))
     header = options.header if options.header is not None else header
     if header is None:
         header = _is_header(split(lines[0].text, sep)[:_GLANCE], notes)
@@ -125,7 +127,7 @@ def _first_lines(stream: Iterator[Record]) -> tuple[Record | None, list[Record]]
     """The last comment above the table, and the lines that follow."""
     comment, lines, total, longest = None, [], 0, 0
     for record in stream:
-        if not lines and record.text.lstrip(' "').startswith(COMMENT_MARKS):
+        if not lines and _is_comment(record):
             comment = record
             continue
         lines.append(record)
@@ -133,6 +135,10 @@ def _first_lines(stream: Iterator[Record]) -> tuple[Record | None, list[Record]]
         if len(lines) >= _HEAD_LINES or (total > _HEAD_BYTES and _enough_long_lines(lines, longest)):
             break
     return comment, lines
+
+
+def _is_comment(record: Record) -> bool:
+    return record.text[:_GLANCE].lstrip(' "').startswith(COMMENT_MARKS)
 
 
 def _enough_long_lines(lines: list[Record], longest: int) -> bool:
@@ -159,7 +165,7 @@ def _agreement(widths: list[int]) -> tuple[int, int]:
     if not counts:
         return 0, 1
     width = max(counts, key=lambda width: (counts[width], width))
-    return counts[width] + (widths[0] == width - 1), width
+    return counts[width] + (1 < widths[0] == width - 1), width
 
 
 def _is_header_comment(comment: Record, following: Record, sep: str) -> bool:
@@ -167,9 +173,10 @@ def _is_header_comment(comment: Record, following: Record, sep: str) -> bool:
     if not comment.text.lstrip(' "').startswith("#"):
         return False
     names, cells = split(comment.text.replace("#", "", 1), sep), split(following.text, sep)
-    if len(names) != len(cells) or is_lone(names) or key(cells[0]) in ID_NAMES or not cells[0]:
+    if len(names) != len(cells) or is_lone(names) or key(cells[0]) in ID_NAMES or _is_comment(following):
         return False
-    return key(names[0]) in ID_NAMES or _share_of_numbers(cells[1:_GLANCE]) >= 0.5
+    numeric = _share_of_numbers(cells[1:_GLANCE]) >= 0.5
+    return (key(names[0]) in ID_NAMES and (numeric or bool(cells[0]))) or (numeric and bool(cells[0] or not names[0]))
 
 
 def _count_titles(lines: list[Record], sep: str) -> int:
@@ -179,18 +186,26 @@ def _count_titles(lines: list[Record], sep: str) -> int:
         cells = split(record.text, sep)
         counts.append(len(cells) - cells.count(""))
         glances.append(cells[:_GLANCE])
+    gaps = [below.line > _line_after(record) for record, below in pairwise(lines[:_MAX_TITLE_LINES])]
     for at, cells in enumerate(glances[:-1]):
-        usual, below = max(counts[at + 1 :]), glances[at + 1]
-        named, wordy = key(cells[0]) in ID_NAMES and counts[at] > 1, not any(map(MEANT_AS_NUMBER, below))
-        if named or (not wordy and counts[at] >= usual - 1 and (len(cells) == 1 or not is_lone(cells))):
+        if _is_comment(lines[at]):
+            if _is_header_comment(lines[at], lines[at + 1], sep):
+                return at
+            continue
+        count, usual, below = counts[at], max(counts[at + 1 :]), glances[at + 1]
+        words_below = not any(map(MEANT_AS_NUMBER, below))
+        is_detail = cells[0].endswith(":")
+        if key(cells[0]) in ID_NAMES and count > max(1, usual / 2) and not is_detail:
             return at
-        set_apart = lines[at + 1].line > _line_after(lines[at]) or cells[0].endswith(":")
-        sparse = counts[at] < usual and (is_lone(cells) or set_apart or counts[at] <= max(2, usual // 2) < usual - 1)
-        prose = sep == BLANKS and len(cells) < _GLANCE and counts[at] not in (counts[-1], counts[-1] - 1)
-        header_below = wordy and key(below[0]) in ID_NAMES and not is_lone(below)
-        if not (sparse or header_below or (prose and wordy)):
+        if not words_below and count >= usual - 1 and (len(cells) == 1 or not is_lone(cells)):
             return at
-    return 0 if len(glances) > 2 or counts[0] > 1 else len(glances) - 1
+        set_apart = bool(cells[0]) and gaps[at] and not all(gaps)
+        sparse = is_lone(cells) or is_detail or set_apart or count <= max(2, usual // 2) < usual - 1
+        prose = sep == BLANKS and count not in (counts[-1], counts[-1] - 1)
+        header_below = key(below[0]) in ID_NAMES and not is_lone(below)
+        if not ((sparse and count < usual) or (words_below and (prose or header_below))):
+            return at
+    return len(glances) - 1
 
 
 def _is_header(cells: list[str], notes: Notes) -> bool:
@@ -229,7 +244,7 @@ def _assemble(
     usual = Counter(map(len, rows)).most_common(1)[0][0]
     if header is None:
         names = np.full(usual, "", TEXT)
-    elif usual == len(names) + 1 and _fill_last_cell([row for row in rows if len(row) == usual], rows):
+    elif usual == len(names) + 1 and _lacks_corner(names, rows):
         names = np.concatenate([np.array([""], TEXT), names])  # R leaves out the corner
     head = np.full((len(rows), len(names)), "", TEXT)
     for cells, row in zip(head, rows, strict=True):
@@ -241,9 +256,11 @@ def _assemble(
     return Layout(sep, names, head[whole] if any(whole) else head, width, first_line, header is not None, declared)
 
 
-def _fill_last_cell(longer: list[np.ndarray], rows: list[np.ndarray]) -> bool:
-    """Whether rows that outrun the header do so with values, rather than with a separator at their end."""
-    return 2 * len(longer) > len(rows) and any(row[-1] for row in longer)
+def _lacks_corner(names: np.ndarray, rows: list[np.ndarray]) -> bool:
+    """Whether most rows outrun the header by one cell, and with a value rather than a separator at their end."""
+    longer = [row for row in rows if len(row) == len(names) + 1]
+    after_last_name = np.flatnonzero(names != "").max(initial=-1) + 1
+    return 2 * len(longer) > len(rows) and any(row[after_last_name] for row in longer)
 
 
 def _check_width(n_columns: int) -> None:

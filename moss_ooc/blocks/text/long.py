@@ -21,6 +21,8 @@ from moss_ooc.blocks.text.rows import Rows
 from moss_ooc.blocks.text.spool import Spool
 from moss_ooc.messages import counted, examples
 
+# A band of the matrix, its predecessor and the record of cells seen take about half of the free memory.
+_BYTES_PER_CELL = 32
 _SAMPLE_NAMES = vocabulary.SAMPLE_IDS | vocabulary.PERSON_IDS
 _FEATURE_NAMES = vocabulary.FEATURE_IDS | {"probe", "probeid", "assay"}
 
@@ -85,7 +87,7 @@ def pivot(stream: Iterator[Rows], dtype: str, purpose: str, notes: Notes) -> tup
     matrix, triples = Spool(len(samples), dtype, purpose), entries.source(samples_in_rows=False)
     matrix.reserve(len(features))
     room = settings.free_memory()
-    band_rows, step = max(1, room // (32 * len(samples))), min(2**20, room // 400)
+    band_rows, step = max(1, room // (_BYTES_PER_CELL * len(samples))), min(2**20, room // 400)
     for first in range(0, len(features), band_rows):
         band = np.full((min(band_rows, len(features) - first), len(samples)), np.nan, dtype)
         seen = np.zeros(band.size, bool)

@@ -19,7 +19,8 @@ MISSING_AMONG_WORDS = frozenset(
 )
 MISSING_AMONG_NUMBERS = MISSING_AMONG_WORDS | {"-", "--", "\u2013", "\u2014", "?", "-nan", "none", "missing"}
 
-_PLAIN = r"[-+\u2212]?(?:[.,]?\d[\d.,' \xa0\u202f]*+(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
+_DATE = r"\d\d?\.\d\d?\.\d{2,4}$"
+_PLAIN = rf"(?!{_DATE})[-+\u2212]?(?:[.,]?\d[\d.,' \xa0\u202f]*+(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 # Also what is meant as a number but cannot be read as one, such as >8, 12% and #DIV/0!.
 MEANT_AS_NUMBER = re.compile(rf"[<>=~\u2264\u2265($ ]*+{_PLAIN}[-%)*]?|#[A-Z/0]+[!?]").fullmatch
 
@@ -30,12 +31,18 @@ _SPACES = dict.fromkeys(map(ord, "\xa0\u202f"), " ") | {0x2212: "-", 0x2019: "'"
 
 
 class NumberStyle:
-    """Turns cells into floats, with NaN for missing."""
+    """Turns cells into floats, with NaN for missing.
 
-    def __init__(self, decimal: str = ".", thousands: str | None = None, missing: Iterable[str] = ()) -> None:
+    In a `mixed` table the other mark is decimal too, in the numbers where it cannot be a thousands mark.
+    """
+
+    def __init__(
+        self, decimal: str = ".", thousands: str | None = None, missing: Iterable[str] = (), mixed: bool = False
+    ) -> None:
         self.decimal, self.thousands = decimal, thousands
+        self._other = decimal.translate({ord("."): ",", ord(","): "."}) if mixed else None
         given = {spelling.strip().lower() for spelling in missing}
-        self.missing = MISSING_AMONG_NUMBERS | given
+        self.missing, self.missing_among_words = MISSING_AMONG_NUMBERS | given, MISSING_AMONG_WORDS | given
         self._grouped = _grouped_pattern(thousands, decimal) if thousands else None
         # A code such as -9 is compared as a number, so that -9.0 is missing too.
         self.codes = [code for code in map(self._number, given) if code is not None]
@@ -61,6 +68,8 @@ class NumberStyle:
         cell = cell if cell.isascii() else cell.translate(_SPACES)
         if self._grouped and self._grouped.fullmatch(cell):
             cell = cell.replace(self.thousands or "", "")
+        if self._other and _AS_DECIMAL[self._other].fullmatch(cell) and not _EITHER_WAY[self._other].fullmatch(cell):
+            cell = cell.replace(self._other, self.decimal)
         if "_" in cell or (self.decimal == "," and "." in cell):
             return None
         try:
@@ -81,16 +90,18 @@ def find_style(cells: list[str], sep: str, options: TextFormat, missing: Iterabl
             proof = rf"{groups}{{2,}}|{groups}+{re.escape(point)}\d+" if mark in ".," else rf"{groups}+(?:[.,]\d+)?"
             if re.search(rf"^[-+]?(?:{proof})$", text, re.MULTILINE):
                 thousands, decimal = mark, point if mark in ".," else decimal
+    mixed = False
     if decimal is None and ("," in text or sep == ";"):
-        decimal = _decimal_mark(text.replace(thousands or "\0", "").split("\n"), sep)
-    return NumberStyle(decimal or ".", thousands, (*options.missing, *missing))
+        decimal, mixed = _decimal_mark(text.replace(thousands or "\0", "").split("\n"), sep)
+    return NumberStyle(decimal or ".", thousands, (*options.missing, *missing), mixed)
 
 
-def _decimal_mark(cells: list[str], sep: str) -> str:
+def _decimal_mark(cells: list[str], sep: str) -> tuple[str, bool]:
+    """The usual mark, and whether the other one is in use as well."""
     marked = {mark: list(filter(_AS_DECIMAL[mark].fullmatch, cells)) for mark in ".,"}
     proven = {mark: not all(map(_EITHER_WAY[mark].fullmatch, marked[mark])) for mark in ".,"}
     if proven["."] and proven[","]:
-        return max(".,", key=lambda mark: len(marked[mark]))
+        return max(".,", key=lambda mark: len(marked[mark])), True
     # Beside semicolons, 1.234 is what a European spreadsheet writes for 1234.
     doubtful = marked[","] or (marked["."] if sep == ";" else [])
     if doubtful and not any(proven.values()):
@@ -99,7 +110,7 @@ def _decimal_mark(cells: list[str], sep: str) -> str:
             f"in values such as {shown(doubtful[0])}, {mark!r} can be a decimal mark or a thousands mark. "
             f'Give decimal="{mark}" or thousands="{mark}".'
         )
-    return "," if proven[","] else "."
+    return "," if proven[","] else ".", False
 
 
 def _grouped_pattern(thousands: str, decimal: str) -> re.Pattern[str]:

@@ -16,7 +16,7 @@ from moss_ooc.blocks.text.format import TextFormat
 from moss_ooc.blocks.text.layout import Layout, find_layout
 from moss_ooc.blocks.text.long import long_columns, looks_long, pivot
 from moss_ooc.blocks.text.matching import KnownSamples
-from moss_ooc.blocks.text.orientation import ORIENTATIONS, rows_are_samples
+from moss_ooc.blocks.text.orientation import ORIENTATIONS, note_odd_samples, rows_are_samples
 from moss_ooc.blocks.text.reporting import Notes, TableError, naming
 from moss_ooc.blocks.text.rows import Rows, read_rows
 from moss_ooc.blocks.text.spool import Spool
@@ -133,12 +133,14 @@ def _matrix(
     row_labels = None
     if parts:
         row_labels = np.concatenate(parts)
-        n_rows = count_data_rows(row_labels, spool.source(samples_in_rows=False), notes)
+        n_rows = count_data_rows(row_labels, known, notes)
         row_labels = row_labels[:n_rows]
     if orientation := orientation or columns.orientation:
         by_sample = orientation == "samples_in_rows"
     else:
         corner = layout.names[columns.ids[0]] if columns.ids else ""
         by_sample = rows_are_samples(corner, row_labels, columns.labels, known, notes)
+    if not by_sample and columns.labels is not None:
+        note_odd_samples(columns.labels, notes)
     samples, features = (row_labels, columns.labels) if by_sample else (columns.labels, row_labels)
     return spool.source(by_sample, n_rows), samples, features

@@ -9,6 +9,7 @@ import numpy as np
 from moss_ooc.blocks.text import vocabulary
 from moss_ooc.blocks.text.matching import KnownSamples
 from moss_ooc.blocks.text.reporting import Notes
+from moss_ooc.messages import examples
 
 ORIENTATIONS = ("samples_in_rows", "features_in_rows", "long")
 # Programs put these in the corner whichever way the table lies: Xena writes "sample" above its genes.
@@ -29,7 +30,9 @@ def rows_are_samples(
     by_corner = names_samples - (name in vocabulary.FEATURE_IDS)
     by_labels = int(np.sign(_look_like_samples(rows) - _look_like_samples(columns)))
     # Labels such as 1, 2, 3 can match on both sides. The side that is matched more fully is the better guess.
-    by_matches = int(np.sign(in_rows / len(rows) - in_columns / len(columns))) if in_rows and in_columns else 0  # type: ignore[arg-type]
+    by_matches = 0
+    if in_rows and rows is not None and columns is not None:
+        by_matches = int(np.sign(in_rows / len(rows) - in_columns / len(columns)))
     samples = (by_matches or by_labels or by_corner) >= 0
     taken, other = ("samples", "features") if samples else ("features", "samples")
     notes.add(
@@ -37,6 +40,18 @@ def rows_are_samples(
         doubt=abs(by_corner + by_labels + by_matches) < 2,
     )
     return samples
+
+
+def note_odd_samples(labels: np.ndarray, notes: Notes) -> None:
+    """Point out a few columns of numbers that lie beside many that are named like samples."""
+    outer = labels.tolist() if len(labels) <= 100 else [*labels[:50], *labels[-50:]]
+    odd = [label for label in outer if not vocabulary.SAMPLE_LABEL(label)]
+    if 0 < 4 * len(odd) <= len(outer):
+        notes.add(
+            f"Read as samples, although named unlike the others: {examples(odd)}. "
+            "List any that are annotation in drop_columns.",
+            doubt=True,
+        )
 
 
 def _look_like_samples(labels: np.ndarray | None) -> int:

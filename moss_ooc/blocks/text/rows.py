@@ -164,6 +164,7 @@ class _Parser:
                 )
         chosen = list(compress(cells, self.is_value.data))
         values, texts = self.style.parse_all(chosen)
+        self.style.blank_codes(values)
         faults = texts or np.flatnonzero(np.isinf(values)).tolist()
         if not faults:
             return values
@@ -187,10 +188,15 @@ class _Parser:
         keep = np.ones(len(values), bool)
         for column in self.columns.flags:
             keep &= np.array([mark.lower() in _NO_MARK for mark in by_column[column]], bool)
+        n_flagged = len(values) - int(keep.sum())
+        if ids and "" in ids[0] and not self.layout.declared:
+            # Spreadsheets leave rows such as ",-,-" behind.
+            nameless = np.flatnonzero([not any(row) for row in zip(*ids, strict=True)])
+            keep[nameless] &= ~np.isnan(values[nameless]).all(axis=1)
         if not keep.all():
             values, ids = values[keep], [list(compress(labels, keep)) for labels in ids]
         self.style.blank_codes(values)
-        return Rows(self._cast(values, ids), ids, piece.share_read, int((~keep).sum()), remarks)
+        return Rows(self._cast(values, ids), ids, piece.share_read, n_flagged, remarks)
 
     def _cast(self, values: np.ndarray, ids: list[list[str]]) -> np.ndarray:
         if self.dtype == "float64":

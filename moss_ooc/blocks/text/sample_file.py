@@ -15,11 +15,11 @@ from moss_ooc.blocks.text.format import TextFormat
 from moss_ooc.blocks.text.id_column import find_id_column
 from moss_ooc.blocks.text.layout import Layout, find_layout
 from moss_ooc.blocks.text.matching import KnownSamples
-from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER
-from moss_ooc.blocks.text.reporting import Notes, TableError, shown
+from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, MISSING_AMONG_NUMBERS
+from moss_ooc.blocks.text.reporting import Notes, TableError
 from moss_ooc.blocks.text.rows import Remarks, worth_reporting
 from moss_ooc.blocks.text.stream import records
-from moss_ooc.blocks.text.summaries import SUMMARY_LABEL
+from moss_ooc.blocks.text.summaries import count_data_rows
 from moss_ooc.blocks.text.vocabulary import key
 
 _PLINK_FILE = re.compile(r"(?i)\.(fam|cov|covar|qcovar|phe|phen|pheno|eigenvec)(?:\.gz)?$").search
@@ -48,17 +48,16 @@ def read_cells(path: str, options: TextFormat, known: KnownSamples, notes: Notes
         return SampleCells(layout.names[1 : layout.width], columns, layout.width - 1, layout.sep)
 
     id_column, counters = find_id_column(replace(layout, head=cells[:1000]), options, known, notes, is_matrix=False)
-    if (
-        id_column is not None
-        and len(cells) > 1
-        and SUMMARY_LABEL(last := cells[-1, id_column])
-        and not known.count([last])
-    ):
-        notes.add(f"Left out the last row, {shown(last)}.", doubt=True)
-        cells = cells[:-1]
-    is_plink = [key(name) for name in names[:2]] in (["fid", "iid"], ["iid"]) or key(names[0]) == "iid"
+    if id_column is not None:
+        # Spreadsheets leave rows such as "-,-,-" behind.
+        nameless = np.flatnonzero(cells[:, id_column] == "")
+        hollow = [row for row in nameless if MISSING_AMONG_NUMBERS.issuperset(np.strings.lower(cells[row]))]
+        cells = np.delete(cells, hollow, axis=0) if hollow else cells
+        cells = cells[: count_data_rows(cells[:, id_column], known, notes)]
+    is_plink = "iid" in map(key, names[:2])
+    is_fam = tuple(names) == _FAM_COLUMNS
     columns = [
-        (name or f"column {at + 1}", _without_plink_zeros(name, cells[:, at]) if is_plink else cells[:, at])
+        (name or f"column {at + 1}", _without_plink_zeros(name, cells[:, at]) if is_fam else cells[:, at])
         for at, name in enumerate(names)
         if at != id_column and at not in counters and not (is_plink and key(name) in _PEDIGREE)
         if name or (cells[:, at] != "").any()
@@ -113,5 +112,5 @@ def _all_rows(path: str, layout: Layout, options: TextFormat, notes: Notes) -> n
 
 def _without_plink_zeros(name: str, cells: np.ndarray) -> np.ndarray:
     """In a .fam file, 0 is an unknown sex, and an unknown status among cases (2) and controls (1)."""
-    is_coded = name in ("SEX", "PHENOTYPE") and {"2"} <= set(cells.tolist()) <= {"-9", "NA", "0", "1", "2"}
+    is_coded = name in ("SEX", "PHENOTYPE") and set(cells.tolist()) <= {"-9", "NA", "0", "1", "2"}
     return np.where(cells == "0", np.array("", TEXT), cells) if is_coded else cells

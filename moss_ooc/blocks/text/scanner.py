@@ -8,6 +8,7 @@ from moss_ooc.blocks.text.columns import EMPTY, LABEL, VALUE, WORDS
 from moss_ooc.blocks.text.floats import byte, kernel, read_number
 
 _TAB, _LINE_FEED, _SPACE, _QUOTE = b'\t\n "'
+_NO_BYTE = -1
 _COMMENT_MARKS = tuple(b"#!`")
 
 
@@ -68,7 +69,7 @@ def scan(
             if column == 0 and byte(text, at) in _COMMENT_MARKS:
                 return stop
             if role in (VALUE, WORDS):
-                value, at = read_number(text, at, decimal)
+                value, at = read_number(text, at, decimal if quoted or decimal != sep else _NO_BYTE)
             number_end = at
             closer = _QUOTE if quoted else sep
             other_closer = _TAB if closer == _SPACE else _LINE_FEED

@@ -25,8 +25,9 @@ from moss_ooc.messages import size_text
 MAX_LINE_BYTES = 256_000_000
 # The first few lines are held together, and one of them also cell by cell.
 _COPIES_OF_A_LINE = 8
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_DOS_END_OF_FILE = "\x1a"
 _BOUNDARIES = b"\n\t,;| "
 _LONGEST_MULTILINE_CELL = 2**16
 # A quote opens a cell only after a separator, and only if it is closed before one: 5" tall is plain text.
@@ -131,7 +132,7 @@ def _blocks(path: str, options: TextFormat, size: int) -> Iterator[tuple[bytes, 
             with io.TextIOWrapper(binary, encoding) as decoded:
                 text = decoded.read(size).removeprefix("\ufeff")
                 while text:
-                    yield text.encode(), file.tell() / total
+                    yield text.removesuffix(_DOS_END_OF_FILE).encode(), file.tell() / total
                     text = decoded.read(size)
         except UnicodeError as error:
             near = error.object[max(error.start - 20, 0) : error.end + 10] if hasattr(error, "start") else b""

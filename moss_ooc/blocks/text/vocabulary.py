@@ -35,7 +35,7 @@ FEATURE_ANNOTATIONS = frozenset(
     | {"chromstart", "chromend", "mapinfo", "ref", "alt", "counted", "rt", "retentiontime", "mz"}
 )
 PLINK_COLUMNS = ("fid", "iid", "sid", "pat", "mat", "sex", "phenotype")
-MAXQUANT_FLAGS = ("Reverse", "Potential contaminant", "Contaminant", "Only identified by site")
+MAXQUANT_FLAGS = ("reverse", "potentialcontaminant", "contaminant", "onlyidentifiedbysite")
 
 SAMPLE_LABEL = re.compile(
     r"(?i:TCGA|TARGET|GTEX)[-._]|(?:GSM|[SED]RR|HG|NA)\d{5}|(?i:sample|patient|subject|s)[-._ ]?\d|[ACGT]{12}|.*\.bam$"

@@ -12,6 +12,8 @@ from zipfile import BadZipFile
 from moss_ooc.blocks.text.reporting import TableError
 from moss_ooc.messages import examples, require, warn
 
+_ROWS_LOOKED_AT = 100
+
 
 def sheet_text(file: IO[bytes], name: str | None, size: int) -> Iterator[str]:
     """Blocks of about `size` characters. Line numbers are the sheet's row numbers."""
@@ -60,15 +62,19 @@ def _open_sheet(file: IO[bytes], name: str | None, *, results: bool) -> Any:
     for sheet in sheets.values():
         sheet.reset_dimensions()  # some programs declare a wrong size
     if name is None:
-        filled = [title for title, sheet in sheets.items() if any(map(any, sheet.values))]
+        filled = [title for title, sheet in sheets.items() if _holds_table(sheet)]
         if not filled:
-            raise TableError("the workbook is empty.")
+            raise TableError("no sheet holds a table with a header and data rows. Name one with the sheet option.")
         name = filled[0]
         if len(filled) > 1:
             warn(f"{file.name}: read sheet {name!r}, not {examples(filled[1:])}. Choose with the sheet option.")
     if name not in sheets:
         raise TableError(f"there is no sheet {name!r}. The sheets are {examples(sheets, 10)}.")
     return sheets[name]
+
+
+def _holds_table(sheet: Any) -> bool:
+    return sum(len(row) - row.count(None) > 1 for row in islice(sheet.values, _ROWS_LOOKED_AT)) > 1
 
 
 def _text(cell: Any) -> str:
