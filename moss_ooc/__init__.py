@@ -18,7 +18,7 @@ _HOMES = {
     "simulate": "simulation",
     "Sparsity": "methods.sparsity",
     "Fit": "methods.fit",
-    "load": "methods.saving",
+    "load": "methods.fit",
     "pca": "methods.pca",
     "pls": "methods.pls",
     "lrr": "methods.lrr",

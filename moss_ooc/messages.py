@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -11,6 +13,7 @@ from sys import _getframe
 from types import FrameType, ModuleType
 
 _PACKAGE = str(Path(__file__).parent)
+_MUTED = ContextVar("moss_ooc_muted", default=False)
 
 
 class MossWarning(UserWarning):
@@ -23,11 +26,23 @@ class ConvergenceWarning(MossWarning):
 
 def warn(message: str, category: type[Warning] = MossWarning) -> None:
     """Warn at the user's line, however deep in the package the cause lies."""
+    if _MUTED.get():
+        return
     frame: FrameType | None = _getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Silence `warn` in this thread, for inner fits whose caller reports on them."""
+    token = _MUTED.set(True)
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)
 
 
 def examples(items: Iterable[object], limit: int = 3) -> str:

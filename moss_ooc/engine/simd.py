@@ -1,6 +1,6 @@
-"""The two register-blocked inner loops of a pass, emitted as vector instructions for Numba.
+"""The register-blocked inner loops of a pass, emitted as vector instructions for Numba.
 
-Both read a raw tile (features x samples) and centre it in registers, so no prepared copy exists.
+The two products read a raw tile (features x samples) and centre it in registers, so no prepared copy exists.
 A tile is float32, float64, or uint8 holding four PLINK genotypes a byte. Missing cells count as 0.
 """
 
@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from moss_ooc.blocks.source import DOSAGE_OF_CODE
+
 _CPU = binding.get_host_cpu_features()
 VECTOR_BYTES = 64 if _CPU.get("avx512f") else 32 if _CPU.get("avx") else 16
 # DEPTH x COLUMNS accumulators and their inputs have to fit the register file: 16 on AVX2, else 32.
@@ -21,7 +23,6 @@ DEPTH = 3
 COLUMNS = 4 if VECTOR_BYTES == 32 else 8
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_DOSAGE_OF_CODE = (2.0, float("nan"), 1.0, 0.0)
 _FAST_SUM = ("reassoc", "contract")
 
 Loader = Callable[..., Any]
@@ -72,10 +73,8 @@ class _Emitter:
         fused = self.call(f"llvm.fmuladd.{self.suffix}", self.vector, x, y, self.builder.load(total))
         self.builder.store(fused, total)
 
-    def finite_or_zero(self, x: Any) -> Any:
-        size = self.call(f"llvm.fabs.{self.suffix}", self.vector, x)
-        finite = self.builder.fcmp_ordered("<", size, self.vector([float("inf")] * self.lanes))
-        return self.builder.select(finite, x, self.zero)
+    def zero_if_missing(self, x: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered("==", x, x), x, self.zero)
 
     def row_loader(self, feature: Any) -> Loader:
         """A function from a sample index to the next centred cells of one feature."""
@@ -83,11 +82,11 @@ class _Emitter:
         tile, centres = self.arguments[:2]
         centre = self.spread(b.load(b.gep(centres.data, [feature])))
         if not self.packed:
-            return lambda sample: self.finite_or_zero(
+            return lambda sample: self.zero_if_missing(
                 b.fsub(self.load(self.address(tile, feature, sample), self.vector), centre)
             )
-        dosages = self.vector([_DOSAGE_OF_CODE[lane % 4] for lane in range(self.lanes)])
-        table = self.finite_or_zero(b.fsub(dosages, centre))
+        dosages = self.vector([DOSAGE_OF_CODE[lane % 4] for lane in range(self.lanes)])
+        table = self.zero_if_missing(b.fsub(dosages, centre))
         indices = ir.VectorType(_I32, self.lanes)
 
         def decode(sample: Any) -> Any:
@@ -174,3 +173,37 @@ def combine_block(
                 b.store(b.fadd(e.load(target, e.vector), b.load(totals[v][c])), target, align=1)
 
     return types.void(tile, centres, weights, out, *[types.int64] * 4), emit
+
+
+@intrinsic
+def transpose_block(_: Any, source: Any, out: Any, row: Any, column: Any) -> Any:
+    """``out[column + j, row + i] = source[row + i, column + j]`` for a square one vector wide."""
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        e = _Emitter(context, b, signature, arguments)
+        source, out, row, column = e.arguments
+        rows = [e.load(e.address(source, e.plus(row, i), column), e.vector) for i in range(e.lanes)]
+        for i in range(e.lanes):
+            e.prefetch(e.plus(row, e.lanes + i), column)
+        half = e.lanes // 2
+        zips = [
+            ir.VectorType(_I32, e.lanes)([first + lane // 2 + lane % 2 * e.lanes for lane in range(e.lanes)])
+            for first in (0, half)
+        ]
+        for _ in range(half.bit_length()):  # log2(lanes) perfect shuffles make a transpose
+            rows = [b.shuffle_vector(rows[i], rows[i + half], order) for i in range(half) for order in zips]
+        for j, vector in enumerate(rows):
+            b.store(vector, b.bitcast(e.address(out, e.plus(column, j), row), e.vector.as_pointer()), align=1)
+
+    return types.void(source, out, types.int64, types.int64), emit
+
+
+@intrinsic
+def row_pointer(_: Any, matrix: Any, row: Any) -> Any:
+    """The address of a row's first cell."""
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, b, arguments[0])
+        return cgutils.pointer_add(b, array.data, b.mul(arguments[1], b.extract_value(array.strides, 0)))
+
+    return types.CPointer(matrix.dtype)(matrix, types.int64), emit

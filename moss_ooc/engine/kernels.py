@@ -1,0 +1,241 @@
+"""Compiled loops over one tile: its moments, its two products, and its standardised values.
+
+A tile has shape (features, samples) with adjacent samples, or (features, bytes) for packed genotypes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from moss_ooc.blocks.source import Source, aligned_empty, unpack
+from moss_ooc.engine.simd import COLUMNS, DEPTH, VECTOR_BYTES, combine_block, dot_block, row_pointer, transpose_block
+
+# Features whose slice of a tile stays in the second-level cache while every column visits it.
+_FEATURE_GROUP = 48
+# Samples whose slice of an operand stays in the first-level cache.
+_SAMPLE_GROUP = 768
+_MISSING_GENOTYPES = 0b01010101
+_DOSAGES_OF_BYTE = unpack(np.arange(256, dtype=np.uint8)[:, None], 4)
+
+
+def read_tile(source: Source, features: slice, samples: slice, verify: bool) -> np.ndarray:
+    """A rectangle of a source in the form that the kernels take, copied only if it has to be."""
+    values = source.read(features, samples, verify=verify)
+    if not source.packed:
+        values = values.astype(source.compute_dtype, copy=False)
+    if values.strides[1] == values.itemsize:
+        return values
+    tile = thin_empty(*values.shape, values.dtype)[: len(values), : values.shape[1]]
+    if values.strides[0] == values.itemsize and not source.packed:
+        _kernel(_transpose, values.dtype)(values.T, tile)
+    else:
+        tile[...] = values
+    return tile
+
+
+def thin_empty(columns: int, n_samples: int, dtype: np.typing.DTypeLike) -> np.ndarray:
+    """Room for `columns` vectors over the samples, padded for the kernels and aligned."""
+    lanes = 64 // np.dtype(dtype).itemsize
+    # An odd number of cache lines a row keeps the rows from evicting each other.
+    lines = (-(-n_samples // lanes) + DEPTH) | 1
+    return aligned_empty((_padded(columns), lines * lanes), dtype)
+
+
+def thin_zeros(columns: int, n_samples: int, dtype: np.typing.DTypeLike) -> np.ndarray:
+    thin = thin_empty(columns, n_samples, dtype)
+    thin[...] = 0
+    return thin
+
+
+def thin_copy(vectors: np.ndarray, dtype: np.typing.DTypeLike) -> np.ndarray:
+    """Vectors (columns, n_samples) as an operand for `dots`."""
+    thin = thin_zeros(*vectors.shape, dtype)
+    thin[: len(vectors), : vectors.shape[1]] = vectors
+    return thin
+
+
+def dots(tile: np.ndarray, n_samples: int, centres: np.ndarray, operand: np.ndarray) -> np.ndarray:
+    """``(tile - centres) @ operand.T`` in float64, for a padded operand that starts at the tile's first sample."""
+    out = np.zeros((len(tile) + DEPTH, len(operand)))
+    _kernel(_dots, tile.dtype)(tile, n_samples, centres, operand, out)
+    return out[: len(tile)]
+
+
+def combine(tile: np.ndarray, n_samples: int, centres: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """``out += weights.T @ (tile - centres)``, for a padded ``out`` that starts at the tile's first sample."""
+    padded = np.zeros((len(tile), len(out)), out.dtype)
+    padded[:, : weights.shape[1]] = weights
+    _kernel(_combine, tile.dtype)(tile, n_samples, centres, padded, out)
+
+
+def add_moments(tile: np.ndarray, multiplicity: np.ndarray, moments: np.ndarray) -> None:
+    """Merge the tile into ``moments`` (3, features): observed count, mean, summed squared deviations.
+
+    ``multiplicity`` (float32) says how often each sample counts. An infinite cell leaves a non-finite mean.
+    """
+    _kernel(_add_moments, tile.dtype)(tile, multiplicity, moments, _DOSAGES_OF_BYTE)
+
+
+def standardise(tile: np.ndarray, n_samples: int, mean: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    """``out = (tile - mean) * scale`` with 0 for missing cells, in the float type of ``out``."""
+    _kernel(_standardise, tile.dtype, out.dtype)(tile, n_samples, mean, scale, out, _DOSAGES_OF_BYTE)
+
+
+def load(source: Source) -> None:
+    """Load what every job needs now, so that the memory plan sees its size."""
+    for function in (_dots, _combine, _add_moments):
+        _kernel(function, np.dtype(np.uint8) if source.packed else source.compute_dtype)
+
+
+def _padded(columns: int) -> int:
+    return -(-columns // COLUMNS) * COLUMNS
+
+
+@cache
+def _kernel(function: Callable[..., None], cells: np.dtype, out: np.dtype | None = None) -> Any:
+    """One compiled version a tile type, whatever the strides and write flags of the arguments."""
+    cell = numba.from_dtype(cells)
+    real = types.float32 if cell == types.uint8 else cell
+
+    def given(kind: Any, ndim: int, layout: str = "A") -> Any:
+        return types.Array(kind, ndim, layout, readonly=True)
+
+    tile, count, table, doubles = given(cell, 2), types.int64, given(types.float32, 2, "C"), given(types.float64, 1)
+    signatures: dict[Any, tuple[Any, ...]] = {
+        _dots: (tile, count, given(real, 1, "C"), given(real, 2), types.float64[:, ::1]),
+        _combine: (tile, count, given(real, 1, "C"), given(real, 2, "C"), real[:, :]),
+        _add_moments: (tile, given(types.float32, 1, "C"), types.float64[:, ::1], table),
+        _standardise: (tile, count, doubles, doubles, numba.from_dtype(out or cells)[:, :], table),
+        _transpose: (tile, cell[:, :]),
+    }
+    flags = {"reassoc", "contract"} if function is _add_moments else False
+    return numba.njit(types.void(*signatures[function]), nogil=True, cache=True, fastmath=flags)(function)
+
+
+@numba.njit(inline="always")
+def _last_samples(tile: Any, start: int, n_samples: int, width: int) -> Any:
+    """The samples from `start` on, padded with missing cells to `width`, so that no load leaves the tile."""
+    per_item = 4 if tile.itemsize == 1 else 1
+    rest = np.empty((len(tile), width // per_item + 1), tile.dtype)
+    first, count = start // per_item, -(-(n_samples - start) // per_item)
+    blank = _MISSING_GENOTYPES if per_item == 4 else np.nan
+    for f in range(len(tile)):
+        for i in range(rest.shape[1]):
+            rest[f, i] = tile[f, first + i] if i < count else blank
+    return rest
+
+
+def _dots(tile: Any, n_samples: int, centres: Any, operand: Any, out: Any) -> None:
+    lanes = VECTOR_BYTES // centres.itemsize
+    whole = n_samples - n_samples % lanes
+    step = _SAMPLE_GROUP * 4 // tile.itemsize
+    for first in range(0, len(tile), _FEATURE_GROUP):
+        for start in range(0, whole, step):
+            for column in range(0, len(operand), COLUMNS):
+                for f in range(first, min(first + _FEATURE_GROUP, len(tile)), DEPTH):
+                    dot_block(tile, centres, operand, out, f, column, start, min(start + step, whole))
+    if whole < n_samples:
+        rest, rest_of_operand = _last_samples(tile, whole, n_samples, lanes), operand[:, whole:]
+        for column in range(0, len(operand), COLUMNS):
+            for f in range(0, len(tile), DEPTH):
+                dot_block(rest, centres, rest_of_operand, out, f, column, 0, lanes)
+
+
+def _combine(tile: Any, n_samples: int, centres: Any, weights: Any, out: Any) -> None:
+    width = DEPTH * VECTOR_BYTES // centres.itemsize
+    whole = n_samples - n_samples % width
+    for first in range(0, len(tile), _FEATURE_GROUP):
+        stop = min(first + _FEATURE_GROUP, len(tile))
+        for start in range(0, whole, _SAMPLE_GROUP):
+            for column in range(0, len(out), COLUMNS):
+                for sample in range(start, min(start + _SAMPLE_GROUP, whole), width):
+                    combine_block(tile, centres, weights, out, sample, column, first, stop)
+    if whole < n_samples:
+        rest, rest_of_out = _last_samples(tile, whole, n_samples, width), out[:, whole:]
+        for column in range(0, len(out), COLUMNS):
+            combine_block(rest, centres, weights, rest_of_out, 0, column, 0, len(tile))
+
+
+@numba.njit(inline="always")
+def _adjacent(matrix: Any, row: int) -> Any:
+    """One row, typed as contiguous so that loops over it are vectorised."""
+    return numba.carray(row_pointer(matrix, row), matrix.shape[1])
+
+
+@numba.njit(inline="always")
+def _decode(codes: Any, table: Any, dosages: Any) -> None:
+    cells, pairs = dosages.view(np.uint64), table.ravel().view(np.uint64)
+    for i in range(len(cells) // 2):
+        code = np.uint64(2) * np.uint64(codes[i])
+        cells[2 * i], cells[2 * i + 1] = pairs[code], pairs[code + np.uint64(1)]
+
+
+@numba.njit(inline="always")
+def _merge_row(row: Any, multiplicity: Any, moments: Any, f: int) -> None:
+    # Sums about one of the row's own values keep their digits when the mean dwarfs the spread.
+    origin = 0.0
+    for i in range(len(multiplicity)):
+        if multiplicity[i] > 0 and row[i] == row[i]:
+            origin = np.float64(row[i])
+            break
+    count = first = second = 0.0
+    for i in range(len(multiplicity)):
+        gap = np.float64(row[i]) - origin
+        weight = np.float64(multiplicity[i])
+        weight = weight if gap == gap else 0.0
+        gap = gap if gap == gap else 0.0
+        count += weight
+        first += weight * gap
+        second += weight * gap * gap
+    if not np.isfinite(first + second + origin):
+        moments[1, f] = np.nan
+    elif count > 0:
+        before = moments[0, f]
+        step = origin + first / count - moments[1, f]
+        moments[0, f] = before + count
+        moments[1, f] += step * (count / (before + count))
+        moments[2, f] += max(second - first * first / count, 0.0) + step * step * before * count / (before + count)
+
+
+def _add_moments(tile: Any, multiplicity: Any, moments: Any, table: Any) -> None:
+    dosages = np.empty(-(-len(multiplicity) // 4) * 4 if tile.itemsize == 1 else 0, np.float32)
+    for f in range(len(tile)):
+        if tile.itemsize == 1:
+            _decode(_adjacent(tile, f), table, dosages)
+            _merge_row(dosages, multiplicity, moments, f)
+        else:
+            _merge_row(_adjacent(tile, f), multiplicity, moments, f)
+
+
+@numba.njit(inline="always")
+def _standardise_row(row: Any, n_samples: int, mean: float, scale: float, out: Any) -> None:
+    for i in range(n_samples):
+        value = (row[i] - mean) * scale
+        out[i] = value if row[i] == row[i] else 0.0
+
+
+def _standardise(tile: Any, n_samples: int, mean: Any, scale: Any, out: Any, table: Any) -> None:
+    dosages = np.empty(-(-n_samples // 4) * 4 if tile.itemsize == 1 else 0, np.float32)
+    for f in range(len(tile)):
+        if tile.itemsize == 1:
+            _decode(_adjacent(tile, f), table, dosages)
+            _standardise_row(dosages, n_samples, mean[f], scale[f], _adjacent(out, f))
+        else:
+            _standardise_row(_adjacent(tile, f), n_samples, mean[f], scale[f], _adjacent(out, f))
+
+
+def _transpose(source: Any, out: Any) -> None:
+    lanes = VECTOR_BYTES // source.itemsize
+    rows, columns = source.shape
+    for row in range(0, rows - lanes + 1, lanes):
+        for column in range(0, columns - lanes + 1, lanes):
+            transpose_block(source, out, row, column)
+    for row in range(rows):
+        for column in range(columns - columns % lanes if row < rows - rows % lanes else 0, columns):
+            out[column, row] = source[row, column]

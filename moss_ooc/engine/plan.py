@@ -1,0 +1,129 @@
+"""The memory plan: how a source is cut into tiles, and how a job's free memory is shared out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from moss_ooc import settings
+from moss_ooc.blocks.source import Source
+from moss_ooc.engine.reduction import active_client
+from moss_ooc.messages import size_text
+
+# A tile is read once and then swept twice, so it should stay in the last-level cache.
+TILE_BYTES = 2**21
+TILE_SAMPLES = 32768
+# Below this a task costs more to schedule than to run; above the other, cores idle at a pass's end.
+SMALLEST_TASK_BYTES = 2**22
+_LARGEST_TASK_BYTES = 2**27
+_FEATURES_PER_TILE = (48, 8192)
+_TASK_SHARE, _DRIVER_SHARE = 0.35, 0.6
+_WORKER_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Boundaries of the tiles of one source. A strip is all tiles of some features, a slab of some samples."""
+
+    features: np.ndarray
+    samples: np.ndarray
+    cell_bytes: float
+    read_copies: float
+
+    @classmethod
+    def of(cls, source: Source) -> Tiling:
+        n_features, n_samples = source.shape
+        cell_bytes = source.cell_bytes if source.packed else source.compute_dtype.itemsize
+        # Genotypes are small enough for whole rows, which a .bed file gives in one read.
+        width = TILE_SAMPLES * (16 if source.packed else 1)
+        width = -(-n_samples // -(-n_samples // width) // 192) * 192
+        samples = _edges(source.sample_edges, n_samples, width)
+        height = int(np.clip(TILE_BYTES / (cell_bytes * np.diff(samples).max()), *_FEATURES_PER_TILE))
+        step = _FEATURES_PER_TILE[0]
+        features = _edges(source.feature_edges, n_features, height // step * step)
+        return cls(features, samples, cell_bytes, source.read_copies)
+
+    @property
+    def strip_bytes(self) -> float:
+        return float(np.diff(self.features).max() * self.samples[-1] * self.cell_bytes)
+
+    @property
+    def slab_bytes(self) -> float:
+        return float(np.diff(self.samples).max() * self.features[-1] * self.cell_bytes)
+
+    @property
+    def read_bytes(self) -> float:
+        """Peak memory while one tile is read and converted."""
+        tile = np.diff(self.features).max() * np.diff(self.samples).max() * self.cell_bytes
+        return float(tile * (1 + self.read_copies))
+
+
+def _edges(stored: np.ndarray | None, length: int, step: int) -> np.ndarray:
+    """Boundaries about `step` apart that never cut a stored piece."""
+    if stored is None:
+        return np.append(np.arange(0, length, step), length)
+    edges = [0]
+    for edge, following in pairwise(np.asarray(stored)[1:].tolist()):
+        if following - edges[-1] > step:
+            edges.append(edge)
+    return np.array([*edges, length])
+
+
+def slices(edges: np.ndarray) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Bytes for all running tasks together and for the solver, and the number of tasks that can run at once."""
+
+    task_memory: float
+    driver_memory: float
+    slots: int
+    on_cluster: bool
+
+    @classmethod
+    def now(cls) -> Plan:
+        free = settings.free_memory()
+        client = active_client()
+        if client is None:
+            return cls(free * _TASK_SHARE, free * _DRIVER_SHARE, settings.current().threads, False)
+        workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
+        slots = sum(worker["nthreads"] for worker in workers) or 1
+        limits = [worker["memory_limit"] / worker["nthreads"] for worker in workers if worker["memory_limit"]]
+        return cls(min(limits, default=free) * _WORKER_SHARE * _TASK_SHARE * slots, free * _DRIVER_SHARE, slots, True)
+
+    @property
+    def per_task(self) -> float:
+        return self.task_memory / self.slots
+
+    @property
+    def largest_task(self) -> float:
+        """Threads can take turns with the memory; workers cannot."""
+        return self.per_task if self.on_cluster else self.task_memory
+
+    def threads_for(self, task_bytes: float, what: str) -> int:
+        """How many tasks of this size may run at once. Raises if not even one fits."""
+        limit = self.largest_task
+        if task_bytes > limit:
+            extra = size_text((task_bytes - limit) / _TASK_SHARE)
+            fix = f"Give each worker thread {extra} more." if self.on_cluster else f"Raise memory by {extra} or more."
+            raise ValueError(f"The memory budget is too small: {what} needs {size_text(task_bytes)} at a time. {fix}")
+        return int(min(self.slots, self.task_memory // max(task_bytes, 1)))
+
+    def require(self, nbytes: float, what: str, *, sharers: int = 1) -> None:
+        """Refuse, before long work, a job whose operands and results cannot fit."""
+        lacking = nbytes * sharers - self.driver_memory
+        if lacking > 0:
+            raise ValueError(
+                f"The memory budget is too small: {what} needs about {size_text(nbytes * sharers)}. "
+                f"Raise memory by {size_text(lacking / _DRIVER_SHARE)} or more, or ask for fewer components."
+            )
+
+    def task_size(self, total_bytes: float, output_bytes: float) -> float:
+        """Bytes of data for one task: enough tasks to share out evenly, few enough for a small graph."""
+        even = min(total_bytes / (6 * self.slots), _LARGEST_TASK_BYTES)
+        worth_its_output = min(32 * output_bytes, total_bytes / self.slots)
+        return max(even, SMALLEST_TASK_BYTES, worth_its_output, total_bytes / max(512, 16 * self.slots))

@@ -1,0 +1,113 @@
+"""Leading eigenvectors of a positive semidefinite matrix that is known by its products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_PRODUCTS = 40
+_BLOCKS_KEPT = 16
+
+
+@dataclass(frozen=True)
+class Eigen:
+    """``values`` (k,) descending; ``vectors`` (size, k); ``residual`` as `leading_eigen` defines it."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    residual: float
+    converged: bool
+
+
+def block_width(k: int) -> int:
+    """A few vectors beyond k speed up convergence, and the kernels take eight at a time."""
+    return -(-(k + 2) // 8) * 8
+
+
+def orthonormal(x: np.ndarray) -> np.ndarray:
+    """The Q of a QR factorisation with a positive diagonal. Orthonormal even where x lacks rank."""
+    gram = x.T @ x
+    lengths = np.sqrt(gram.diagonal())
+    if lengths.all() and np.linalg.eigvalsh(gram / np.outer(lengths, lengths))[0] > 1e-3:
+        return x @ np.linalg.inv(np.linalg.cholesky(gram)).T
+    q, r = np.linalg.qr(x)
+    return q * np.where(r.diagonal() < 0, -1, 1)
+
+
+def leading_eigen(
+    apply: Callable[[np.ndarray], np.ndarray],
+    start: np.ndarray,
+    k: int,
+    *,
+    tol: float,
+    memory: float,
+    eps: float,
+    go_on: Callable[[int], bool] = lambda products_left: True,
+) -> Eigen:
+    """Block Lanczos with full reorthogonalisation, restarted on its Ritz vectors to stay within ``memory``.
+
+    It stops when each of the first k residuals ``|A u - value u|`` is at most ``tol`` times the value's height
+    above the smallest Ritz value. Noise lifts every eigenvalue of wide data by the same amount, so a residual
+    that is small against the value itself would say little. ``eps`` is the precision of the products, and
+    ``go_on`` hears how many more of them are expected, and may stop the iteration.
+    """
+    size, width = start.shape
+    capacity = int(np.clip(memory / (8 * size * width) - 5, 3, _BLOCKS_KEPT)) * width
+    basis = np.empty((min(capacity, size), size))
+    projected = np.zeros((len(basis), len(basis)))
+    block, used, history = orthonormal(start), 0, []
+    while True:
+        new = slice(used, used + block.shape[1])
+        basis[new], used = block.T, new.stop
+        image = apply(block)
+        projected[:used, new] = coefficients = basis[:used] @ image
+        rest = image - basis[:used].T @ coefficients
+        values, ritz = np.linalg.eigh(projected[:used, :used], UPLO="U")
+        values, ritz = values[::-1], ritz[:, ::-1]
+        errors = rest @ ritz[new, :k]
+        lengths = np.linalg.norm(errors, axis=0)
+        heights = np.maximum(values[:k] - max(values[-1], 0), np.finfo(float).tiny)
+        residual = float(np.max(np.maximum(lengths - 4 * eps * abs(values[0]), 0) / heights))
+        history.append(residual)
+        converged = residual <= tol or used == size
+        if converged or len(history) == MAX_PRODUCTS or not go_on(_products_left(history, tol)):
+            vectors = basis[:used].T @ ritz[:, :k]
+            # The residuals point at the next correction, which a shifted power step takes without a product.
+            gaps = values[:k] - np.trace(projected[new, new]) / block.shape[1]
+            safe = gaps > np.maximum(10 * lengths, heights / 2)
+            vectors += errors * np.divide(1, gaps, out=np.zeros(k), where=safe)
+            return Eigen(values[:k], orthonormal(vectors), residual, converged)
+        block = rest
+        for _ in range(2):
+            block = orthonormal(block)
+            block -= basis[:used].T @ (basis[:used] @ block)
+        if size - used < width or np.linalg.eigvalsh(block.T @ block)[0] < 0.5:
+            block = _completed(basis[:used], rest, min(width, size - used))
+        block = orthonormal(block)
+        if used + block.shape[1] > len(basis):
+            kept = max(width, len(basis) // 2 // width * width)
+            basis[:kept], used = ritz[:, :kept].T @ basis[:used], kept
+            projected[:] = 0
+            projected[:kept, :kept] = np.diag(values[:kept])
+
+
+def _completed(basis: np.ndarray, rest: np.ndarray, width: int) -> np.ndarray:
+    """Directions outside the basis that span ``rest``, where that lacks rank or the space is nearly used up."""
+    directions, lengths, _ = np.linalg.svd(rest, full_matrices=False)
+    filler = np.random.default_rng(0).standard_normal((len(rest), width))
+    block = np.where(lengths[:width] > 1e-12 * lengths[0], directions[:, :width], filler)
+    for _ in range(3):
+        block = orthonormal(block - basis.T @ (basis @ block))
+    return block
+
+
+def _products_left(history: list[float], tol: float) -> int:
+    """From the rate of the last two steps. The first ones say little, so a usual total stands in."""
+    if len(history) < 5:
+        return 8 - len(history)
+    rate = math.sqrt(history[-1] / history[-3])
+    left = math.log(tol / history[-1]) / math.log(rate) if rate < 1 else MAX_PRODUCTS
+    return min(math.ceil(left), MAX_PRODUCTS - len(history))

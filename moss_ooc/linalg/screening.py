@@ -1,0 +1,213 @@
+"""One side of the sparse iteration: candidate features in memory, and a model of all the others.
+
+Arrays here are (settings, k, length): every setting of a grid moves through the same products.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from moss_ooc.engine.operator import Operator
+from moss_ooc.linalg.krylov import orthonormal
+from moss_ooc.linalg.penalty import Penalty
+
+# A matrix with no more cells than this is held whole, and needs neither model nor checks.
+WHOLE_CELLS = 2**21
+# Candidates beyond the count, as shares of it: how many to fetch, and how many must be held for a check to pass.
+_FETCHED, _CHECKED = 0.6, 0.1
+_SETTINGS_CHECKED = 6
+
+
+def whitening(gram: np.ndarray) -> np.ndarray:
+    """The inverse Cholesky factors that orthonormalise, in their order, vectors with these Gram matrices."""
+    lengths = np.sqrt(np.maximum(np.einsum("...kk->...k", gram), np.finfo(float).tiny))
+    scaled = gram / lengths[..., None] / lengths[..., None, :]
+    lowest = np.linalg.eigvalsh(scaled)[..., :1, None]
+    # Components that have merged would make the factor singular.
+    scaled += np.eye(gram.shape[-1]) * np.maximum(1e-13 - 2 * lowest, 0)
+    return np.linalg.inv(np.linalg.cholesky(scaled)) / lengths[..., None, :]
+
+
+def _flat(x: np.ndarray) -> np.ndarray:
+    return x.reshape(-1, x.shape[-1])
+
+
+class Samples:
+    """The side of a PCA that is the inner dimension itself."""
+
+    def __init__(self, n: int) -> None:
+        self.edges = np.array([0, n])
+
+    def respond(self, t: np.ndarray, penalties: Sequence[Penalty]) -> tuple[np.ndarray, np.ndarray]:
+        y = whitening(t @ t.mT) @ t
+        for own, penalty in zip(y, penalties, strict=True):
+            if not penalty.is_dense(self.edges).all():
+                own[...] = penalty.threshold(own, self.edges)
+        return y, y
+
+    def screen(self, t: np.ndarray, penalties: Sequence[Penalty]) -> bool:
+        return False
+
+    def confirm(self, t: np.ndarray, penalties: Sequence[Penalty], tol: float) -> bool:
+        return True
+
+    def loadings(self, t: np.ndarray, weights: np.ndarray, penalty: Penalty) -> np.ndarray:
+        return weights.T
+
+
+class Features:
+    """The features of Z (n, p) as they respond to vectors t over the samples: ``threshold(orth(Z't))``.
+
+    Only candidates can pass the threshold, but all features enter the orthonormalisation, through t'ZZ't.
+    For the others, ZZ' is known on the directions that passes have probed, and taken as noise off them.
+    The error of that is of second order in t's distance from those directions.
+    """
+
+    def __init__(self, z: Operator) -> None:
+        self.z, self.edges = z, z.edges
+        n, p = z.shape
+        self.index = np.arange(p if self.is_small else 0)
+        self._held = z.columns(self.index) if len(self.index) else None
+        self._probes, self._g, self._images = np.zeros((n, 0)), np.zeros((p, 0)), np.zeros((len(z.blocks), n, 0))
+        self._rest: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.index) == self.z.shape[1]
+
+    @property
+    def is_small(self) -> bool:
+        return self.z.shape[0] * self.z.shape[1] <= WHOLE_CELLS
+
+    @property
+    def dtype(self) -> np.dtype:
+        """Of the arithmetic in a step."""
+        return self.z.dtype if self._held is None else self._held.dtype
+
+    def remember(self, probes: np.ndarray, g: np.ndarray, images: np.ndarray) -> None:
+        """Take in ``g, images = z.products(probes)``, for orthonormal probes orthogonal to the earlier ones."""
+        self._probes, self._g = np.hstack([self._probes, probes]), np.hstack([self._g, g])
+        self._images, self._rest = np.concatenate([self._images, images], axis=2), None
+
+    def respond(self, t: np.ndarray, penalties: Sequence[Penalty]) -> tuple[np.ndarray, np.ndarray]:
+        """The thresholded weights w of the candidates, and the scores Z w."""
+        g = self._candidates_times(t)
+        white = whitening(g @ g.mT + self._rest_gram(t).sum(axis=0))
+        edges = np.searchsorted(self.index, self.edges)
+        weights = np.stack([penalty.threshold(y, edges) for y, penalty in zip(white @ g, penalties, strict=True)])
+        scores = np.zeros(t.shape) if self._held is None else self._held.matmul(_flat(weights).T).T.reshape(t.shape)
+        if not self.is_whole:
+            dense = np.stack([penalty.is_dense(self.edges) for penalty in penalties], axis=1)
+            for block in np.flatnonzero(dense.any(axis=(1, 2))):
+                scores = scores + dense[block, ..., None] * self._rest_times(white @ t, block)
+        return weights, scores
+
+    def screen(self, t: np.ndarray, penalties: Sequence[Penalty]) -> bool:
+        """Fetch more candidates if some feature that is not held comes near the threshold. Says whether it did."""
+        if self.is_whole:
+            return False
+        if not self._probes.size:
+            self._probe(t, 0)
+        # In a long grid, the candidates of a few settings cover those between them.
+        checked = np.unique(np.linspace(0, len(t) - 1, _SETTINGS_CHECKED).round().astype(int))
+        largest = int(np.argmax([np.where(p.is_dense(self.edges), 0, p.keep).sum() for p in penalties]))
+        needed, wanted = np.zeros((2, self.z.shape[1]), bool)
+        for setting in np.union1d(checked, [largest]):
+            y = self._estimate(t[setting])
+            needed |= penalties[setting].contenders(y, self.edges, _CHECKED)
+            wanted |= penalties[setting].contenders(y, self.edges, _FETCHED)
+        needed[self.index], wanted[self.index] = False, True
+        if not needed.any():
+            return False
+        self.index, self._held, self._rest = np.flatnonzero(wanted), None, None
+        self._held = self.z.columns(self.index)
+        return True
+
+    def confirm(self, t: np.ndarray, penalties: Sequence[Penalty], tol: float) -> bool:
+        """Whether the model holds at t to within tol. If not, a pass extends it there."""
+        if self.is_whole:
+            return True
+        first_order = any(penalty.is_dense(self.edges).any() for penalty in penalties)
+        reach = max(0.1 * tol if first_order else 0.2 * np.sqrt(tol), 30 * np.finfo(self.z.dtype).eps)
+        return not self._probe(t, reach)
+
+    def loadings(self, t: np.ndarray, weights: np.ndarray, penalty: Penalty) -> np.ndarray:
+        """(p, k): the candidates' weights (k, m) among all features."""
+        dense = np.repeat(penalty.is_dense(self.edges), np.diff(self.edges), axis=0)
+        full = dense * self._estimate(t).T if dense.any() and not self.is_whole else np.zeros(dense.shape)
+        full[self.index] = weights.T
+        return full
+
+    def block_scores(self, loadings: np.ndarray) -> np.ndarray:
+        """Each block's part of Z V, from the candidates alone where they hold all that is not zero."""
+        if self._held is None or np.count_nonzero(loadings) > np.count_nonzero(loadings[self.index]):
+            return self.z.block_matmul(loadings)
+        return self._held.block_matmul(loadings[self.index])
+
+    def explained(self, scores: np.ndarray, tol: float) -> np.ndarray:
+        """(blocks, k): the sum of squares of each block that each score (n, k) adds to those before it."""
+        t = orthonormal(scores).T[None]
+        if not self.is_whole:
+            self._probe(t, 0.2 * np.sqrt(tol))
+        squares, edges = self._candidates_times(t)[0] ** 2, np.searchsorted(self.index, self.edges)
+        held = np.stack([squares[:, start:stop].sum(axis=1) for start, stop in pairwise(edges)])
+        return held + np.einsum("bkk->bk", self._rest_gram(t)[:, 0])
+
+    def _candidates_times(self, t: np.ndarray) -> np.ndarray:
+        if self._held is None:
+            return np.zeros((*t.shape[:2], 0))
+        return self._held.rmatmul(_flat(t).T).T.reshape(*t.shape[:2], -1)
+
+    def _estimate(self, t: np.ndarray) -> np.ndarray:
+        """``orth(Z't)`` over all features, (k, p), as far as the probes show it."""
+        g = (t @ self._probes) @ self._g.T
+        return whitening(g @ g.T) @ g
+
+    def _probe(self, t: np.ndarray, reach: float) -> bool:
+        """Make a pass along any directions in which the t lie further than `reach` from the probes."""
+        k = t.shape[1]
+        unit = _flat(whitening(t @ t.mT) @ t)
+        probe_bytes = 8 * (self.z.shape[1] + 2 * len(self._images) * self.z.shape[0])
+        room = int(np.clip(0.1 * self.z.workspace / probe_bytes, 3 * k, 24 * k))
+        off = unit - (unit @ self._probes) @ self._probes.T
+        if np.linalg.norm(off, axis=1).max() <= reach:
+            return False
+        if self._probes.shape[1] + k > room:
+            turn = np.linalg.svd(unit @ self._probes)[2][: room - 2 * k].T
+            self._probes, self._g, self._images = self._probes @ turn, self._g @ turn, self._images @ turn
+            off = unit - (unit @ self._probes) @ self._probes.T
+        values, mixes = np.linalg.eigh(off @ off.T)
+        count = min((values > max(0.1 * reach**2, 1e-12 * values[-1])).sum(), room - self._probes.shape[1], max(k, 16))
+        probes = orthonormal(off.T @ mixes[:, -count:])
+        probes = orthonormal(probes - self._probes @ (self._probes.T @ probes))
+        self.remember(probes, *self.z.products(probes))
+        return True
+
+    def _rest_model(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each block's other features: their ZZ' times the probes, and its mean eigenvalue off the probes."""
+        if self._rest is None:
+            images = self._images if self._held is None else self._images - self._held.block_matmul(self._g[self.index])
+            off_probes = self.z.sums_of_squares() - np.einsum("fr,fr->f", self._g, self._g)
+            off_probes[self.index] = 0
+            totals = np.array([off_probes[block].sum() for block in self.z.blocks])
+            self._rest = images, np.maximum(totals, 0) / max(self.z.shape[0] - self._probes.shape[1], 1)
+        return self._rest
+
+    def _rest_times(self, t: np.ndarray, block: int) -> np.ndarray:
+        images, noise = (part[block] for part in self._rest_model())
+        on = t @ self._probes
+        off = t - on @ self._probes.T
+        return on @ images.T + (off @ images) @ self._probes.T + noise * off
+
+    def _rest_gram(self, t: np.ndarray) -> np.ndarray:
+        """(blocks, settings, k, k): ``t @ _rest_times(t).T``, from small products alone."""
+        if self.is_whole:
+            return np.zeros((len(self.z.blocks), len(t), t.shape[1], t.shape[1]))
+        images, noise = self._rest_model()
+        on = (_flat(t) @ self._probes).reshape(*t.shape[:2], -1)
+        along = (_flat(t) @ images).reshape(len(images), *on.shape) @ on.mT
+        inside = on @ (self._probes.T @ images)[:, None] @ on.mT
+        return along + along.mT - inside + noise[:, None, None, None] * (t @ t.mT - on @ on.mT)

@@ -1,0 +1,123 @@
+"""The sparse elastic-net SVD of O = L'MR, as the fixed point of two thresholded products.
+
+PCA has L = M = I and R = Z; a regression has the predictors in L and the responses in R. With orth the Q of a
+QR factorisation and T the threshold, a step is ``V = T(orth(O'U))``, then ``U = T(orth(O V))``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from moss_ooc.linalg.penalty import Penalty
+from moss_ooc.linalg.screening import Features, Samples
+
+Setting = tuple[Penalty, Penalty]  # for the left side, and for the right
+
+_MAX_ROUNDS = 25
+_MAX_STEPS_WHOLE, _MAX_STEPS_SCREENED = 5000, 300
+
+
+@dataclass(frozen=True)
+class Problem:
+    """``start`` is M L U (n, k) for the dense left singular vectors U. ``middle`` multiplies vectors (..., n) by M."""
+
+    left: Features | Samples
+    right: Features
+    start: np.ndarray
+    middle: Callable[[np.ndarray], np.ndarray] = lambda t: t
+
+
+@dataclass(frozen=True)
+class FixedPoint:
+    """One setting's solution. Arrays are (k, length); weights cover the side's candidates, and are not normalised.
+
+    ``t`` is M L U, to which the right side responds, and ``right_scores`` R V; ``left_scores`` is L U.
+    """
+
+    setting: Setting
+    t: np.ndarray
+    left_weights: np.ndarray
+    left_scores: np.ndarray
+    right_weights: np.ndarray
+    right_scores: np.ndarray
+    steps: int
+    change: float
+    converged: bool
+
+    def loadings(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+        """U and V over all rows and columns of O, not normalised. Valid until the problem is solved again."""
+        u = problem.left.loadings(problem.middle(self.right_scores), self.left_weights, self.setting[0])
+        return u, problem.right.loadings(self.t, self.right_weights, self.setting[1])
+
+
+def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[FixedPoint]:
+    """Iterate on the candidates, check by a pass, and repeat. All settings share the candidates and the passes."""
+    left, right = problem.left, problem.right
+    lefts, rights = [setting[0] for setting in settings], [setting[1] for setting in settings]
+    start = np.broadcast_to(problem.start.T, (len(settings), *problem.start.T.shape))
+    right.screen(start, rights)
+    if isinstance(left, Features):
+        left.screen(problem.middle(right.respond(start, rights)[1]), lefts)
+    t = start
+    for _ in range(_MAX_ROUNDS):
+        points = _iterate(problem, t, settings, tol)
+        t = np.stack([point.t for point in points])
+        back = problem.middle(np.stack([point.right_scores for point in points])) if isinstance(left, Features) else t
+        # A setting that never settles would keep the passes going.
+        settled = [index for index, point in enumerate(points) if point.converged] or [0]
+        right.z.expect(1)
+        confirmed = [
+            side.confirm(vectors[settled], [penalties[index] for index in settled], tol)
+            for side, vectors, penalties in ((right, t, rights), (left, back, lefts))
+        ]
+        if right.screen(t, rights) | left.screen(back, lefts):
+            # The fixed point is local, so the way to it has to be walked again with the features that were missed.
+            t = start
+        elif all(confirmed) or not points[settled[0]].converged:
+            return points
+    return [replace(point, converged=False) for point in _iterate(problem, t, settings, tol)]
+
+
+def _iterate(problem: Problem, start: np.ndarray, settings: Sequence[Setting], tol: float) -> list[FixedPoint]:
+    sides = [side for side in (problem.left, problem.right) if isinstance(side, Features)]
+    whole = all(side.is_small for side in sides)
+    # Steps in memory cost little beside a pass, and the distance left can be many times the last step.
+    wanted = min(tol, 1e-10) if whole else tol * (1e-3 if len(settings) == 1 else 0.3)
+    wanted = max(wanted, *(8 * float(np.finfo(side.dtype).eps) for side in sides))
+    length = max(start.shape[2], *(len(side.index) for side in sides))
+    batch = max(1, int(0.2 * problem.right.z.workspace / (80 * start.shape[1] * length)))
+    max_steps = _MAX_STEPS_WHOLE if whole else _MAX_STEPS_SCREENED
+    points: list[FixedPoint] = []
+    for first in range(0, len(settings), batch):
+        part = slice(first, first + batch)
+        points += _alternate(problem, start[part], settings[part], wanted, max_steps)
+    return points
+
+
+def _alternate(
+    problem: Problem, t: np.ndarray, settings: Sequence[Setting], tol: float, max_steps: int
+) -> list[FixedPoint]:
+    points: dict[int, FixedPoint] = {}
+    active, t = np.arange(len(settings)), _unit(t)
+    for step in range(1, max_steps + 1):
+        right = problem.right.respond(t, [settings[index][1] for index in active])
+        left = problem.left.respond(problem.middle(right[1]), [settings[index][0] for index in active])
+        following = _unit(problem.middle(left[1]))
+        moved = following - t
+        changes = np.sqrt(np.einsum("gkn,gkn->gk", moved, moved).max(axis=1))
+        done = (changes <= tol) | (step == max_steps)
+        for row in np.flatnonzero(done):
+            arrays = (values[row].copy() for values in (t, *left, *right))
+            change = float(changes[row])
+            points[active[row]] = FixedPoint(settings[active[row]], *arrays, step, change, change <= tol)  # type: ignore[call-arg]
+        if done.all():
+            break
+        active, t = active[~done], following[~done] if done.any() else following
+    return [points[index] for index in range(len(settings))]
+
+
+def _unit(t: np.ndarray) -> np.ndarray:
+    return t / np.maximum(np.sqrt(np.einsum("gkn,gkn->gk", t, t)), np.finfo(float).tiny)[..., None]

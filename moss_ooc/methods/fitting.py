@@ -1,0 +1,198 @@
+"""What every method does before and after its own mathematics."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from moss_ooc.blocks.location import redact
+from moss_ooc.engine.job import Job, running
+from moss_ooc.linalg.krylov import block_width, orthonormal
+from moss_ooc.linalg.svd import DEFAULT_TOL, leading_vectors
+from moss_ooc.messages import ConvergenceWarning, counted, examples, warn
+from moss_ooc.methods.fit import Fit
+from moss_ooc.methods.model import BlockModel, Run
+from moss_ooc.prepare.building import prepare
+from moss_ooc.prepare.omics import Omics, as_omics
+from moss_ooc.prepare.prepared import Prepared
+from moss_ooc.prepare.statistics import KEPT, REASONS
+from moss_ooc.version import __version__
+
+DEFAULT_COMPONENTS = 5
+_LONGEST_RECORDED_LIST = 1000
+
+
+@contextmanager
+def fitting(method: str, data: Any, **arguments: Any) -> Iterator[Fitting]:
+    """Run a method inside a job. ``arguments`` are recorded; ``tol`` and ``rng`` among them are checked and used."""
+    with running(method) as job:
+        yield Fitting(method, job, data, arguments)
+
+
+class Fitting:
+    def __init__(self, method: str, job: Job, data: Any, arguments: dict[str, Any]) -> None:
+        self.method, self.job, self._spent = method, job, job.meter()
+        self.tol = arguments.get("tol", DEFAULT_TOL)
+        if not isinstance(self.tol, Real) or not 0 < self.tol < 1:
+            raise ValueError(f"tol={self.tol!r} is not possible. Give a number between 0 and 1, such as 1e-3.")
+        self.rng = np.random.default_rng(arguments.get("rng", 0))
+        self.data: Omics = as_omics(data)
+        self._arguments = arguments
+        self._notes: list[str] = []
+        self._unconverged: list[str] = []
+        self._residual = 0.0
+
+    def component_count(self, asked: int | None, most: int, why: str, argument: str = "n_components") -> int:
+        """The number asked for, checked against ``most``, which ``why`` explains. None gives the default."""
+        if asked is None:
+            return max(1, min(DEFAULT_COMPONENTS, most))
+        if isinstance(asked, bool) or not isinstance(asked, Integral) or not 1 <= asked <= most:
+            raise ValueError(f"{argument}={asked!r} is not possible with {why}. Ask for 1 to {most:,}.")
+        return int(asked)
+
+    def prepare(self, k: int, data: Omics | None = None) -> Prepared:
+        """Z with its weights, once it is clear that k components of it fit in memory."""
+        data = data or self.data
+        z, notes = prepare(data)
+        self._notes += notes
+        (n, p), covariates = z.shape, max(view.rows.basis.shape[1] for view in z.views)
+        results = 8 * k * (3 * p + (2 * len(z.views) + 2) * n) + p * (29 + 4 * covariates)
+        iteration = 8 * 8 * block_width(k) * min(n, p)
+        self.job.require(results + iteration, f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values")
+        if data.block_weights == "mfa":
+            generators = self.rng.spawn(len(z.views))
+            blocks = zip(z.names, generators, strict=True)
+            firsts = self.job.together([partial(leading_vectors, z.only([name]), 1, rng=rng) for name, rng in blocks])
+            for view, first in zip(z.views, firsts, strict=True):
+                view.weight = float(first.values[0] ** -0.5) if first.values[0] > 0 else 1.0
+        return z
+
+    def note(self, sentence: str) -> None:
+        """Keep a sentence with the result, and warn of it at the end."""
+        self._notes.append(sentence)
+
+    def record(self, what: str, converged: bool, residual: float, advice: str = "") -> None:
+        """The outcome of an iteration, which a fit that has not converged reports."""
+        self._residual = max(self._residual, residual)
+        if not converged:
+            self._unconverged.append(f"The {what} has not converged (residual {residual:.1e}). {advice}".strip())
+
+    def check_rank(self, z: Prepared, found: int, asked: int) -> None:
+        if not found:
+            raise ValueError(
+                f"No variation is left in {examples(z.names, 12)} to fit. {_dropped(z)} "
+                "Check the values, max_missing and the covariates."
+            )
+        if found < asked:
+            self.note(f"The data have rank {found}, so the fit has {counted(found, 'component')} instead of {asked}.")
+
+    def result(
+        self,
+        z: Prepared,
+        v: np.ndarray,
+        values: np.ndarray,
+        *,
+        parts: np.ndarray | None = None,
+        left: np.ndarray | None = None,
+        explained: np.ndarray | None = None,
+        **fields: Any,
+    ) -> Fit:
+        """A fit with loadings v (p, k) over all blocks of z. What is not given costs a pass.
+
+        ``parts`` are the block scores, ``left`` the sample loadings (default: the scores at unit length), and
+        ``explained`` (blocks, k) the sums of squares that each score adds. ``fields`` go to `Fit`.
+        """
+        parts = z.block_matmul(v) if parts is None else parts
+        if left is None or explained is None:
+            scores = sum(part for name, part in zip(z.names, parts, strict=True) if name != fields.get("response"))
+            left = unit_columns(np.asarray(scores)) if left is None else left
+            explained = explained_by(z, np.asarray(scores)) if explained is None else explained
+        squares = z.sums_of_squares()
+        totals = np.array([squares[block].sum() for block in z.blocks])[:, None]
+        shares = np.divide(explained, totals, out=np.zeros(explained.shape), where=totals > 0)
+        run = Run(
+            **self._spent(),
+            converged=not self._unconverged,
+            residual=self._residual,
+            versions=_versions(),
+            arguments=plain(self._arguments) | {"data": _described(self.data)},
+        )
+        models = {view.name: BlockModel.of(view) for view in z.views}
+        vectors = {name: v[block] for name, block in zip(z.names, z.blocks, strict=True)}
+        notes = [*self.data.notes, *self._own_notes(z), *self._unconverged]
+        return Fit(self.method, z.sample_ids, models, vectors, parts, left, values, shares, run, notes, **fields)
+
+    def finish(self, z: Prepared, fit: Fit) -> Fit:
+        """Warn, once, of what the fit left out and of what did not converge."""
+        if self._own_notes(z):
+            warn(" ".join(self._own_notes(z)))
+        if self._unconverged:
+            warn(" ".join(self._unconverged), ConvergenceWarning)
+        return fit
+
+    def _own_notes(self, z: Prepared) -> list[str]:
+        return [note for note in dict.fromkeys([_dropped(z), *self._notes]) if note]
+
+
+def unit_columns(x: np.ndarray) -> np.ndarray:
+    """Columns at length 1; those of zeros stay as they are."""
+    return x / np.maximum(np.linalg.norm(x, axis=0), np.finfo(float).tiny)
+
+
+def explained_by(z: Prepared, scores: np.ndarray) -> np.ndarray:
+    """(blocks, k): the sum of squares of each block that each score adds to those before it. One pass."""
+    explained = np.zeros((len(z.blocks), scores.shape[1]))
+    used = scores.any(axis=0)
+    if used.any():
+        squares = z.rmatmul(orthonormal(scores[:, used])) ** 2
+        explained[:, used] = [squares[block].sum(axis=0) for block in z.blocks]
+    return explained
+
+
+def plain(value: Any) -> Any:
+    """An argument as JSON values. Tables and long sequences are named, not copied."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return plain(asdict(value))
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
+        return plain(value.item())
+    if isinstance(value, list | tuple | range | np.ndarray) and len(value) <= _LONGEST_RECORDED_LIST:
+        return [plain(item) for item in value]
+    if isinstance(value, str | os.PathLike):
+        return redact(value)
+    return value if value is None or isinstance(value, bool | int | float) else f"<{type(value).__name__}>"
+
+
+def _described(data: Omics) -> dict[str, Any]:
+    return {
+        "blocks": {name: block.origin for name, block in data.blocks.items()},
+        "covariates": data.covariate_names,
+        **{name: plain(getattr(data, name)) for name in ("scale", "block_weights", "join", "max_missing")},
+    }
+
+
+def _dropped(z: Prepared) -> str:
+    counts = [(view.name, np.bincount(view.stats.status, minlength=len(REASONS))) for view in z.views]
+    causes = [
+        f"{count:,} in {name!r} ({REASONS[status]})"
+        for name, own in counts
+        for status, count in enumerate(own)
+        if count and status != KEPT
+    ]
+    total = sum(int(own.sum() - own[KEPT]) for _, own in counts)
+    return f"Dropped {counted(total, 'feature')}, listed in fit.dropped: {', '.join(causes)}." if total else ""
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: sys.modules[name].__version__ for name in ("numpy", "scipy", "pandas", "numba", "dask")}
+    return {"moss_ooc": __version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,103 @@
+"""Dense and sparse principal components of several blocks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from moss_ooc.engine.held import Held
+from moss_ooc.engine.operator import Operator
+from moss_ooc.linalg.krylov import block_width, orthonormal
+from moss_ooc.linalg.penalty import Penalty
+from moss_ooc.linalg.screening import Features, Samples
+from moss_ooc.linalg.sparse import Problem, solve
+from moss_ooc.linalg.svd import DEFAULT_TOL, SVD, gram_cost, leading_signs, truncated_svd
+from moss_ooc.methods.fit import Fit
+from moss_ooc.methods.fitting import Fitting, fitting, unit_columns
+from moss_ooc.methods.sparsity import as_penalty
+from moss_ooc.prepare.prepared import Prepared
+
+# Tall candidates seldom fit in memory, and streaming them costs about this many products.
+_STREAMED_PRODUCTS = 40
+
+
+def pca(
+    data: Any,
+    n_components: int | None = None,
+    *,
+    select_features: Any = None,
+    select_samples: Any = None,
+    tol: float = DEFAULT_TOL,
+    rng: Any = 0,
+) -> Fit:
+    """The shared axes of variation: the SVD of the prepared blocks side by side, dense or sparse.
+
+    Parameters
+    ----------
+    data
+        `Omics`, or blocks by name.
+    n_components
+        Default: 5, or as many as the data allow.
+    select_features, select_samples
+        None for dense loadings, a count for each component, counts by block name, or `Sparsity`.
+    tol
+        Relative residual at which the iteration stops. Singular values are good to about its square.
+    rng
+        Seed or generator of the random start.
+    """
+    arguments = {"select_features": select_features, "select_samples": select_samples, "tol": tol, "rng": rng}
+    with fitting("pca", data, n_components=n_components, **arguments) as run:
+        n, sizes = run.data.n_samples, {name: block.shape[1] for name, block in run.data.blocks.items()}
+        p = sum(sizes.values())
+        k = run.component_count(n_components, min(n - 1, p), f"{n:,} samples and {p:,} features")
+        features = as_penalty(select_features, "select_features", sizes, k)
+        samples = as_penalty(select_samples, "select_samples", {"samples": n}, k)
+        z = run.prepare(k)
+        compress = select_features is not None and select_samples is None and n > p and z.is_tall
+        operator = _square_root(z) if compress and gram_cost(z, block_width(k)) < _STREAMED_PRODUCTS else z
+        svd = dense_svd(run, z, operator, k)
+        explained = np.stack([np.square(svd.v[block]).sum(axis=0) for block in z.blocks]) * svd.d**2
+        known = {"parts": svd.parts, "left": svd.u} if operator is z else {}
+        fit = run.result(z, svd.v, svd.d, explained=explained, **known)
+        if select_features is not None or select_samples is not None:
+            fit = _sparse(run, z, operator, svd, samples, features, fit)
+        return run.finish(z, fit)
+
+
+def dense_svd(run: Fitting, z: Prepared, operator: Operator, k: int) -> SVD:
+    svd = truncated_svd(operator, k, tol=run.tol, rng=run.rng)
+    run.check_rank(z, len(svd.d), k)
+    advice = "Its last components are probably noise, whose singular values are nearly equal: ask for fewer."
+    run.record("SVD", svd.converged, svd.residual, advice)
+    return svd
+
+
+def _square_root(z: Prepared) -> Held:
+    """A (p, p) matrix with the Gram matrix of Z, and so with the same loadings, dense or sparse."""
+    gram = z.gram()
+    values, vectors = np.linalg.eigh(gram)
+    values[values < len(values) * np.finfo(z.dtype).eps ** 1.5 * values[-1]] = 0
+    return Held(vectors * np.sqrt(values) * (gram.diagonal() > 0)[:, None], z.edges)
+
+
+def _sparse(
+    run: Fitting, z: Prepared, operator: Operator, svd: SVD, samples: Penalty, features: Penalty, dense: Fit
+) -> Fit:
+    side = Features(operator)
+    if not operator.is_tall:
+        side.remember(svd.u, svd.v * svd.d, svd.parts * svd.d)
+    problem = Problem(Samples(operator.shape[0]), side, svd.u)
+    [point] = solve(problem, [(samples.first(len(svd.d)), features.first(len(svd.d)))], run.tol)
+    run.record("sparse iteration", point.converged, point.change, "Try other counts, or fewer components.")
+    u, v = (unit_columns(loadings) for loadings in point.loadings(problem))
+    v *= leading_signs(v)
+    parts = side.block_scores(v)
+    scores = parts.sum(axis=0)
+    values = np.einsum("nk,nk->k", u, scores)
+    explained = side.explained(scores, run.tol)
+    u *= np.where(values < 0, -1, 1)
+    if operator is not z:
+        parts = z.block_matmul(v)
+        u = orthonormal(parts.sum(axis=0))
+    return run.result(z, v, np.abs(values), parts=parts, left=u, explained=explained, dense_start=dense)

@@ -1,0 +1,217 @@
+"""One pass by slabs, the mirror image of a sweep, for tall data: all features of some samples at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from moss_ooc.blocks.source import Source
+from moss_ooc.engine import kernels
+from moss_ooc.engine.collecting import run_pass
+from moss_ooc.engine.job import Job
+from moss_ooc.engine.plan import Plan, Tiling, slices
+from moss_ooc.engine.reduction import Partial, add
+from moss_ooc.prepare.view import View
+
+SCORES, NORMAL, GRAM = "scores", "normal", "gram"
+_GRAM_SAMPLES = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class SlabQuery:
+    """Over views with known statistics and the same stored samples.
+
+    SCORES gives (n_stored, views, k), each view's ``(X - mean) diag(scale) v`` before its row map.
+    NORMAL gives Z'Z v, and GRAM Z'Z in ``dtype`` arithmetic; both need `in_step`.
+    """
+
+    kind: str
+    views: Sequence[View]
+    v: np.ndarray | None = None
+    dtype: np.dtype | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Question:
+    """A query as tasks get it: statistics of the stacked features, with covariate effects in prepared units."""
+
+    kind: str
+    mean: np.ndarray
+    scale: np.ndarray
+    effects: np.ndarray
+    v: np.ndarray | None
+    dtype: np.dtype | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    sources: list[Source]
+    features: list[list[slice]]
+    verify: list[bool]
+    questions: dict[int, _Question]
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """Neighbouring slabs; for each question, how often each of their samples counts and its covariates."""
+
+    reading: int
+    edges: np.ndarray
+    samples: dict[int, tuple[np.ndarray, np.ndarray]]
+    nbytes: float
+
+
+_Slab = list[tuple[int, slice, np.ndarray, np.dtype]]
+
+
+def in_step(views: Sequence[View], plan: Plan) -> bool:
+    """Whether the blocks store the same samples at the same positions, and a task can hold a slab of them."""
+    first = views[0].rows
+    same = all(
+        view.rows.n_stored == first.n_stored
+        and view.rows.fill is None
+        and np.array_equal(view.rows.rows, first.rows)
+        and np.array_equal(view.rows.basis, first.basis)
+        for view in views[1:]
+    )
+    return same and first.fill is None and fit_slabs(views, plan)
+
+
+def fit_slabs(views: Sequence[View], plan: Plan) -> bool:
+    return slab_bytes([view.source for view in views]) <= 0.8 * plan.per_task
+
+
+def serve_slabs(job: Job, requests: list[SlabQuery]) -> list[np.ndarray]:
+    groups: dict[tuple[Source, ...], dict[int, SlabQuery]] = {}
+    for index, query in enumerate(requests):
+        groups.setdefault(tuple(view.source for view in query.views), {})[index] = query
+    readings, pieces, needs = [], [], []
+    for number, (sources, group) in enumerate(groups.items()):
+        views = next(iter(group.values())).views
+        tilings = [Tiling.of(source) for source in sources]
+        questions = {index: _question(query) for index, query in group.items()}
+        verify = [not job.is_verified(view.whole) for view in views]
+        readings.append(_Reading(list(sources), [slices(tiling.features) for tiling in tilings], verify, questions))
+        p = sum(source.shape[0] for source in sources)
+        sums = sum(8 * p * (p if query.v is None else query.v.shape[1]) for query in group.values())
+        dense = 8 * p * _GRAM_SAMPLES * any(query.kind == GRAM for query in group.values())
+        needs.append(slab_bytes(sources) + max(tiling.read_bytes for tiling in tilings) + 4 * sums + dense)
+        pieces += _pieces(job.plan, number, group, sums)
+    total = run_pass(
+        job,
+        _visit_piece,
+        readings,
+        pieces,
+        task_bytes=max(needs),
+        what="reading all features of some samples",
+        length_of=lambda key: requests[key[0]].views[0].rows.n_stored,
+    )
+    for group in groups.values():
+        for view in next(iter(group.values())).views:
+            job.count_read(view.whole, view.source.nbytes, whole=view.source is view.whole, name=view.name)
+    return [total[index, query.kind, ""] for index, query in enumerate(requests)]
+
+
+def _slab_edges(sources: Sequence[Source]) -> np.ndarray:
+    """Those of the source with the longest stored pieces, which would be the costliest to cut."""
+    stored = [source for source in sources if source.sample_edges is not None] or sources
+    edges = min((Tiling.of(source).samples for source in stored), key=len)
+    if stored is sources:
+        edges = np.append(np.arange(0, edges[-1], 2 * _GRAM_SAMPLES), edges[-1])
+    return np.unique(np.append(edges[:-1] // 4 * 4, edges[-1])) if any(s.packed for s in sources) else edges
+
+
+def slab_bytes(sources: Sequence[Source]) -> float:
+    sample_bytes = sum(s.shape[0] * (s.cell_bytes if s.packed else s.compute_dtype.itemsize) for s in sources)
+    return float(np.diff(_slab_edges(sources)).max() * sample_bytes)
+
+
+def _question(query: SlabQuery) -> _Question:
+    scale = np.concatenate([view.stats.scale * view.weight for view in query.views])
+    mean = np.concatenate([view.stats.mean for view in query.views])
+    effects = np.zeros((len(mean), 0))
+    if query.kind != SCORES:
+        effects = np.concatenate([view.stats.effects for view in query.views]) * scale[:, None]
+    return _Question(query.kind, mean, scale, effects, query.v, query.dtype)
+
+
+def _pieces(plan: Plan, number: int, group: dict[int, SlabQuery], sum_bytes: float) -> list[_Piece]:
+    sources = [view.source for view in next(iter(group.values())).views]
+    edges, total = _slab_edges(sources), sum(source.nbytes for source in sources)
+    samples = {}
+    for index, query in group.items():
+        if query.kind != SCORES:
+            rows = query.views[0].rows
+            basis = np.zeros((rows.n_stored, rows.basis.shape[1]))
+            basis[rows.stored] = rows.basis
+            samples[index] = rows.multiplicity, basis
+    count = min(len(edges) - 1, max(1, round(total / plan.task_size(total, sum_bytes))))
+    pieces = []
+    for part in slices(np.linspace(0, len(edges) - 1, count + 1).round().astype(int)):
+        first, last = edges[part.start], edges[part.stop]
+        own = {index: (counts[first:last], basis[first:last]) for index, (counts, basis) in samples.items()}
+        pieces.append(_Piece(number, edges[part.start : part.stop + 1], own, total * (last - first) / edges[-1]))
+    return pieces
+
+
+def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
+    reading, total = readings[piece.reading], add()
+    offsets = np.cumsum([0, *(source.shape[0] for source in reading.sources)]).tolist()
+    for samples in slices(piece.edges):
+        slab: _Slab = []
+        for block, (source, verify) in enumerate(zip(reading.sources, reading.verify, strict=True)):
+            for features in reading.features[block]:
+                stacked = slice(offsets[block] + features.start, offsets[block] + features.stop)
+                slab.append(
+                    (block, stacked, kernels.read_tile(source, features, samples, verify), source.compute_dtype)
+                )
+        width, own = samples.stop - samples.start, slice(samples.start - piece.edges[0], samples.stop - piece.edges[0])
+        for index, question in reading.questions.items():
+            if question.kind == SCORES:
+                total[index, SCORES, "", samples.start] = _scores(slab, width, question).transpose(2, 0, 1)
+                continue
+            counts, basis = (values[own] for values in piece.samples[index])
+            answer = (_normal if question.kind == NORMAL else _gram)(slab, question, counts, basis)
+            total = add(total, {(index, question.kind, ""): answer})
+    return total
+
+
+def _scores(slab: _Slab, width: int, question: _Question) -> np.ndarray:
+    assert question.v is not None
+    columns, weights = question.v.shape[1], question.v * question.scale[:, None]
+    outs = {block: kernels.thin_zeros(columns, width, dtype) for block, dtype in {b: d for b, _, _, d in slab}.items()}
+    for block, features, tile, dtype in slab:
+        kernels.combine(tile, width, question.mean[features].astype(dtype), weights[features], outs[block])
+    return np.stack([out[:columns, :width] for out in outs.values()], dtype=np.float64)
+
+
+def _normal(slab: _Slab, question: _Question, counts: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    assert question.v is not None
+    scores = _scores(slab, len(counts), question).sum(axis=0)
+    if basis.shape[1]:
+        scores -= np.dot(np.dot(question.v.T, question.effects), basis.T)
+    scores *= counts
+    operands = {dtype: kernels.thin_copy(scores, dtype) for dtype in {dtype for *_, dtype in slab}}
+    products = [
+        kernels.dots(tile, len(counts), question.mean[features].astype(dtype), operands[dtype])
+        for _, features, tile, dtype in slab
+    ]
+    return np.concatenate(products)[:, : len(scores)] * question.scale[:, None] - question.effects @ (scores @ basis).T
+
+
+def _gram(slab: _Slab, question: _Question, counts: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    gram = np.zeros((len(question.mean),) * 2)
+    for start in range(0, len(counts), _GRAM_SAMPLES):
+        part = slice(start, min(start + _GRAM_SAMPLES, len(counts)))
+        z = np.empty((len(gram), part.stop - start), question.dtype)
+        for _, features, tile, _ in slab:
+            cells = tile[:, start // 4 :] if tile.dtype == np.uint8 else tile[:, part]
+            kernels.standardise(cells, z.shape[1], question.mean[features], question.scale[features], z[features])
+        if basis.shape[1]:
+            z -= np.dot(question.effects.astype(z.dtype), basis[part].T.astype(z.dtype))
+        if (counts[part] != 1).any():
+            z *= np.sqrt(counts[part], dtype=z.dtype)
+        gram += np.dot(z, z.T)
+    return gram

@@ -1,0 +1,170 @@
+"""One pass by strips, in which every visit to a source shares each read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from moss_ooc.blocks.source import Source
+from moss_ooc.engine.collecting import run_pass
+from moss_ooc.engine.job import Job
+from moss_ooc.engine.plan import Plan, Tiling, slices
+from moss_ooc.engine.reduction import Partial, add
+from moss_ooc.engine.tiles import DENSE_BYTES, Tiles
+from moss_ooc.prepare.strip import Frame, InfiniteCell, Strip
+from moss_ooc.prepare.view import View
+
+_EMITTED_BYTES = 2**23
+# Copies of its sums that a running task stands for: its own, and those that wait in the tree.
+_SUM_COPIES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """A visitor's trip over one view. ``right`` holds feature-side operands, which tasks get in slices.
+
+    ``sum_bytes`` is the size of a task's summed outputs, ``feature_bytes`` what it emits for each feature.
+    """
+
+    view: View
+    frame: Frame
+    right: dict[str, np.ndarray]
+    sum_bytes: float
+    feature_bytes: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    source: Source
+    samples: list[slice]
+    keep: bool
+    verify: bool
+    frames: dict[int, Frame]
+
+
+@dataclass(frozen=True, eq=False)
+class _Stretch:
+    """Neighbouring strips of one source, and each visit's operands for them."""
+
+    reading: int
+    edges: np.ndarray
+    right: dict[int, dict[str, np.ndarray]]
+
+
+@dataclass(eq=False)
+class _Piece:
+    stretches: list[_Stretch] = field(default_factory=list)
+    nbytes: float = 0
+
+
+def keeps_strips(tiling: Tiling, plan: Plan) -> bool:
+    """Whether a task can hold a whole strip, and so use it several times for one read."""
+    return len(tiling.samples) == 2 or tiling.strip_bytes <= 0.6 * plan.per_task
+
+
+def serve_visits(job: Job, requests: list[list[Visit]]) -> list[list[dict[tuple[str, str], np.ndarray]]]:
+    """For each visit of each request, its outputs by (kind, name)."""
+    visits = [visit for request in requests for visit in request]
+    groups: dict[Source, dict[int, Visit]] = {}
+    for index, visit in enumerate(visits):
+        groups.setdefault(visit.view.source, {})[index] = visit
+    tilings = [Tiling.of(source) for source in groups]
+    views = [next(iter(group.values())).view for group in groups.values()]
+    readings = [
+        _Reading(
+            view.source,
+            slices(tiling.samples),
+            keeps_strips(tiling, job.plan),
+            not job.is_verified(view.whole),
+            {index: visit.frame for index, visit in group.items()},
+        )
+        for view, tiling, group in zip(views, tilings, groups.values(), strict=True)
+    ]
+    needs = [_task_bytes(*each) for each in zip(readings, tilings, groups.values(), strict=True)]
+    try:
+        total = run_pass(
+            job,
+            _visit_piece,
+            readings,
+            list(_pieces(job.plan, list(groups.values()), tilings)),
+            task_bytes=max(needs),
+            what=f"reading block {views[int(np.argmax(needs))].name!r}",
+            length_of=lambda key: visits[key[0]].view.source.shape[0],
+        )
+    except InfiniteCell as cell:
+        raise ValueError(_infinite_message(visits[cell.args[0]].view, *cell.args[1:])) from None
+    for number, view in enumerate(views):
+        nbytes = int(total.pop(number) * view.source.cell_bytes)
+        job.count_read(view.whole, nbytes, whole=view.source is view.whole, name=view.name)
+    outputs: list[dict[tuple[str, str], np.ndarray]] = [{} for _ in visits]
+    for (index, kind, name), values in total.items():  # type: ignore[misc]
+        outputs[index][kind, name] = values  # type: ignore[has-type]
+    answers = iter(outputs)
+    return [[next(answers) for _ in request] for request in requests]
+
+
+def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
+    partials = []
+    for stretch in piece.stretches:
+        reading = readings[stretch.reading]
+        first, dtype = int(stretch.edges[0]), reading.source.compute_dtype
+        strips = [Strip(index, frame, dtype, first, stretch.right[index]) for index, frame in reading.frames.items()]
+        cells = 0
+        for features in slices(stretch.edges):
+            tiles = Tiles(reading.source, features, reading.samples, keep=reading.keep, verify=reading.verify)
+            for strip in strips:
+                strip.visit(tiles)
+            cells += tiles.cells_read
+        partials += [{stretch.reading: cells}, *(strip.result() for strip in strips)]
+    return add(*partials)
+
+
+def _pieces(plan: Plan, groups: list[dict[int, Visit]], tilings: list[Tiling]) -> Iterator[_Piece]:
+    feature_bytes = [tiling.samples[-1] * tiling.cell_bytes for tiling in tilings]
+    total = sum(size * tiling.features[-1] for size, tiling in zip(feature_bytes, tilings, strict=True))
+    target = plan.task_size(total, max(sum(visit.sum_bytes for visit in group.values()) for group in groups))
+    piece = _Piece()
+    for number, (group, tiling, size) in enumerate(zip(groups, tilings, feature_bytes, strict=True)):
+        emitted = sum(visit.feature_bytes for visit in group.values())
+        n_strips, n_features = len(tiling.features) - 1, int(tiling.features[-1])
+        count = min(n_strips, max(1, round(n_features * max(size / target, emitted / _EMITTED_BYTES))))
+        for part in slices(np.linspace(0, n_strips, count + 1).round().astype(int)):
+            edges = tiling.features[part.start : part.stop + 1]
+            right = {
+                index: {name: values[edges[0] : edges[-1]] for name, values in visit.right.items()}
+                for index, visit in group.items()
+            }
+            nbytes = float((edges[-1] - edges[0]) * size)
+            if piece.stretches and (part.start or piece.nbytes + nbytes > target):
+                yield piece
+                piece = _Piece()
+            piece.stretches.append(_Stretch(number, edges, right))
+            piece.nbytes += nbytes
+    yield piece
+
+
+def _task_bytes(reading: _Reading, tiling: Tiling, group: dict[int, Visit]) -> float:
+    n_stored, height = reading.source.shape[1], np.diff(tiling.features).max()
+    columns = sum(8 + len(vectors) for visit in group.values() for vectors in visit.frame.left.values())
+    columns += sum(frame.rows.basis.shape[1] for frame in reading.frames.values() if frame.rules)
+    emitted = sum(visit.feature_bytes for visit in group.values())
+    return (
+        tiling.read_bytes
+        + (tiling.strip_bytes if reading.keep and len(reading.samples) > 1 else 0)
+        + columns * n_stored * reading.source.compute_dtype.itemsize
+        + _SUM_COPIES * sum(visit.sum_bytes for visit in group.values())
+        + 2 * min(max(_EMITTED_BYTES, emitted * height), emitted * reading.source.shape[0])
+        + 2 * min(DENSE_BYTES, 8 * height * n_stored)
+    )
+
+
+def _infinite_message(view: View, feature: int, sample: int, value: float) -> str:
+    where = (
+        f"Block {view.name!r}: feature {str(view.block.feature_labels[view.positions()[feature]])!r} is {value} "
+        f"in sample {str(view.block.sample_labels[sample])!r}"
+    )
+    if np.isfinite(value):
+        return f"{where}, which is too large to square. Rescale the block, or mark such cells as missing."
+    return f"{where}. Infinite values often come from the log of zero: add a pseudocount, or mark them as missing."
