@@ -2,12 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from moss_ooc.blocks.block import as_text
-from moss_ooc.messages import counted, examples
+from moss_ooc.blocks.block import Block, as_text
+from moss_ooc.blocks.source import Source
+from moss_ooc.messages import counted, examples, warn
+
+
+def labelled(
+    source: Source,
+    samples: Iterable[object] | None,
+    features: Iterable[object] | None,
+    origin: str,
+    *,
+    alleles: np.ndarray | None = None,
+    doubts: Sequence[str] = (),
+) -> Block:
+    """A block whose IDs have been checked. `doubts` become its notes, and one warning."""
+    sample_ids = None if samples is None else check_sample_ids(samples, origin)
+    feature_ids, note = (None, None) if features is None else unique_feature_ids(features)
+    for ids, length, axis in ((feature_ids, source.shape[0], "feature"), (sample_ids, source.shape[1], "sample")):
+        if ids is not None and len(ids) != length:
+            raise ValueError(
+                f"{origin} has {counted(len(ids), f'{axis} ID')} but values for {counted(length, axis)}. "
+                "Its parts do not belong together, or one was cut short: copy or write it again."
+            )
+    notes = (*doubts, note) if note else tuple(doubts)
+    if notes:
+        warn(f"{origin}: {' '.join(notes)}")
+    return Block(source, sample_ids, feature_ids, origin, alleles, notes)
+
+
+def positions_of(wanted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Where each wanted label is among unique labels, or -1."""
+    found = dict.fromkeys(wanted.tolist(), -1)
+    for position, label in enumerate(labels):
+        if label in found:
+            found[label] = position
+    return np.fromiter((found[label] for label in wanted), np.intp, len(wanted))
 
 
 def unique_feature_ids(ids: Iterable[object]) -> tuple[np.ndarray, str | None]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from moss_ooc.blocks.raw import file_stamp
 from moss_ooc.messages import require
 
 Item = TypeVar("Item")
@@ -101,6 +102,14 @@ class Location:
         else:
             found = self._call("list", "", lambda fs, root: [name[len(root) + 1 :] for name in fs.find(root)])
             yield from (key for key in found if key and not key.endswith("/"))
+
+    def stamps(self) -> list[tuple[str, object]]:
+        """For every file, something that changes when the file does."""
+        if self.folder:
+            return [(key, file_stamp(f"{self.folder}/{key}")) for key in sorted(self.list_files())]
+        found = self._call("list", "", lambda fs, root: fs.find(root, detail=True))
+        marks = ("size", "ETag", "etag", "mtime", "LastModified")
+        return [(name, [str(found[name].get(mark)) for mark in marks]) for name in sorted(found)]
 
     def remove(self, keys: Iterable[str]) -> None:
         """Remove files at a URL."""

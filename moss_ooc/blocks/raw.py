@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from io import FileIO
 from itertools import pairwise
 
 import numpy as np
+from crc32c import crc32c
 
 from moss_ooc.blocks.casting import working_dtype
 from moss_ooc.blocks.source import Source, aligned_empty
-from moss_ooc.blocks.spans import even_edges
+from moss_ooc.blocks.spans import even_edges, fingerprint_of
 
 # Reading this many unwanted bytes costs about as much as one more call to the system.
 _CHEAP_GAP = 8192
 _BAND_BYTES = 2**20
-_SMALL_FILE = 16 * 2**20
+# Below this size, any layout is read quickly enough in place.
+SMALL_BYTES = 16 * 2**20
 
 
 class RawSource(Source):
@@ -42,7 +44,7 @@ class RawSource(Source):
         n_rows, n_columns = map(int, shape_on_disk)
         self.shape = (n_columns, n_rows) if samples_in_rows else (n_rows, n_columns)
         self._row_bytes = n_columns * self._stored.itemsize
-        self._stamp = _stamp(os.stat(self.path))
+        self._stamp = file_stamp(self.path)
         self.read_copies = 1.0 if self.dtype == self._stored else 2.0
         needed = offset + n_rows * self._row_bytes
         if self._stamp[0] < needed:
@@ -50,7 +52,7 @@ class RawSource(Source):
                 f"{path} is cut short: it has {self._stamp[0]:,} bytes, but {n_rows:,} x {n_columns:,} values "
                 f"need {needed:,}. Copy or write the file again."
             )
-        if samples_in_rows and needed > _SMALL_FILE:
+        if samples_in_rows and needed > SMALL_BYTES:
             self.needs_staging = True
             self.feature_edges = even_edges(n_columns, _CHEAP_GAP // self._stored.itemsize)
 
@@ -69,11 +71,14 @@ class RawSource(Source):
         return rows[:, samples].astype(self.dtype, copy=False)
 
     def fingerprint(self) -> str:
-        layout = repr((self.shape, self._stored.str, self.samples_in_rows, self.offset))
+        content = self._content if self.keep_alive else (self.path, file_stamp(self.path))
+        return fingerprint_of(self.shape, self._stored.str, self.samples_in_rows, self.offset, content)
+
+    @cached_property
+    def _content(self) -> list[int]:
+        """A scratch file is made anew by each job, so only its content can identify it."""
         with self._open() as file:
-            # A scratch file is made anew by each job, so only its content can identify it.
-            content = hashlib.file_digest(file, "sha256").hexdigest() if self.keep_alive else (self.path, self._stamp)
-        return hashlib.sha256(f"{layout}{content}".encode()).hexdigest()
+            return [crc32c(band) for band in iter(lambda: file.read(_BAND_BYTES), b"")]
 
     def _rectangle(self, rows: range | list[int], columns: range) -> np.ndarray:
         size = self._stored.itemsize
@@ -98,8 +103,7 @@ class RawSource(Source):
     def _open(self) -> Iterator[FileIO]:
         with FileIO(self.path) as file:
             yield file
-            if _stamp(os.fstat(file.fileno())) != self._stamp:
-                raise OSError(f"{self.path} changed after it was opened. Open it again once nothing writes to it.")
+        check_unchanged(self.path, self._stamp)
 
 
 def read_exactly(file: FileIO, position: int, out: np.ndarray) -> None:
@@ -126,5 +130,12 @@ def read_runs(file: FileIO, offset: int, rows: np.ndarray, width: int, dtype: np
     return out
 
 
-def _stamp(status: os.stat_result) -> tuple[int, int]:
+def file_stamp(path: str) -> tuple[int, int]:
+    """Size and time of last change."""
+    status = os.stat(path)
     return status.st_size, status.st_mtime_ns
+
+
+def check_unchanged(path: str, stamp: tuple[int, int]) -> None:
+    if file_stamp(path) != stamp:
+        raise OSError(f"{path} changed after it was opened. Open it again once nothing writes to it.")

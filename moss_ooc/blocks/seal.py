@@ -45,11 +45,12 @@ class Seal:
         return data
 
 
-def damaged(location: Location, key: str, problem: str) -> DamagedStoreError:
+def damaged(location: Location, key: str, problem: str, block_name: str | None = None) -> DamagedStoreError:
     part = "chunk" if "c" in key.split("/") else "file"
     finding = f"{part} {key} {problem}"
+    where = str(location) if block_name is None else f"Block {block_name!r}: {location}"
     error = DamagedStoreError(
-        f"{location}: {finding}. The store is damaged, or was replaced after it was opened. "
+        f"{where}: {finding}. The store is damaged, or was replaced after it was opened. "
         "If opening it again does not help, copy or write it again; `moss-ooc verify` lists every bad chunk."
     )
     error.finding = finding

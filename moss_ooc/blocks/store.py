@@ -34,6 +34,8 @@ class StoreSource(Source):
     costs four bytes, and catches a chunk in the wrong place and a store that has been replaced.
     """
 
+    block_name: str | None = None
+
     def __init__(self, seal: Seal, keep_alive: object = None) -> None:
         self.packed = f"{GENOTYPES}/zarr.json" in seal.files
         name = GENOTYPES if self.packed else MATRIX
@@ -157,7 +159,7 @@ class StoreSource(Source):
             raise self._damaged(row, column, "fails its checksum")
 
     def _damaged(self, row: int, column: int, problem: str) -> DamagedStoreError:
-        return damaged(self.location, self.grid.key(row, column), problem)
+        return damaged(self.location, self.grid.key(row, column), problem, self.block_name)
 
 
 def open_store(seal: Seal, keep_alive: object = None) -> Block:

@@ -21,6 +21,7 @@ from moss_ooc.blocks.scratch import ScratchFolder, check_disk
 from moss_ooc.blocks.seal import read_seal, write_seal
 from moss_ooc.blocks.source import Source
 from moss_ooc.blocks.store import GENOTYPES, MATRIX, StoreSource, write_description
+from moss_ooc.blocks.views import leaves
 from moss_ooc.engine.reduction import Partial, active_client, reduce_pieces
 from moss_ooc.messages import size_text
 from moss_ooc.progress import Progress
@@ -61,7 +62,12 @@ class _Job:
 
 
 def write_store(
-    block: Block, draft: Location, *, dtype: np.dtype | None = None, chunks: layout.Extent | None = None
+    block: Block,
+    draft: Location,
+    *,
+    dtype: np.dtype | None = None,
+    chunks: layout.Extent | None = None,
+    labelled: bool = True,
 ) -> None:
     """Write a block's values and labels into a claimed draft, for the caller to seal."""
     source = block.source
@@ -70,7 +76,7 @@ def write_store(
         nbytes = math.prod(grid.counts) * grid.chunk_bytes * (_BEST_COMPRESSION if grid.compressed else 1)
         check_disk(draft.folder, nbytes, f"Storing {block.origin}")
     job = _Job(source, grid, draft)
-    local = source.resident or source.needs_staging or getattr(source, "keep_alive", None) is not None
+    local = source.resident or source.needs_staging or any(getattr(part, "keep_alive", None) for part in leaves(source))
     threads, memory = _share_memory(job, block.origin, local)
     piece = layout.choose_piece(source, job.chunk, job.cell_bytes, memory)
     with ExitStack() as stack:
@@ -81,12 +87,8 @@ def write_store(
         try:
             checksums = _copy(job, piece, threads, local, f"Storing {block.origin}")
         except BadValue as bad:
-            feature, sample, problem = bad.args
-            raise ValueError(
-                f"{block.origin}: feature {block.feature_labels[feature]!r} in sample "
-                f"{block.sample_labels[sample]!r} {problem}."
-            ) from None
-    write_description(draft, grid, checksums, block)
+            raise bad.labelled(block) from None
+    write_description(draft, grid, checksums, block if labelled else Block(source))
 
 
 def stage_values(
@@ -95,7 +97,7 @@ def stage_values(
     """A copy of a block's values in a scratch folder, which stays as long as the copy is referenced."""
     draft = Location(folder.path / "block.zarr")
     draft.write(CLAIM, b"")
-    write_store(block, draft, dtype=dtype, chunks=chunks)
+    write_store(block, draft, dtype=dtype, chunks=chunks, labelled=False)
     write_seal(draft, "block", list(draft.list_files()))
     return StoreSource(read_seal(draft), keep_alive=folder)
 
@@ -112,7 +114,7 @@ def _grid(source: Source, dtype: np.dtype | None, chunks: layout.Extent | None) 
     if packed:
         grid = ChunkGrid(GENOTYPES, (n_features, -(-n_samples // 4)), (height, -(-width // 4)), dtype)
     else:
-        compressed = dtype.kind != "f" or getattr(source, "sparse", False)
+        compressed = dtype.kind != "f" or any(getattr(part, "sparse", False) for part in leaves(source))
         grid = ChunkGrid(MATRIX, source.shape, (height, width), dtype, compressed)
     if math.prod(grid.counts) > _MOST_CHUNKS:
         raise ValueError(f"chunks={chunks!r} makes more than {_MOST_CHUNKS:,} files. Choose larger chunks.")
