@@ -181,8 +181,9 @@ def _mostly_numbers(cells: list[str], style: NumberStyle) -> bool:
     counts = {cell: count for cell, count in Counter(cells).items() if cell.lower() not in style.missing}
     if all(map(str.isdecimal, counts)) and any(map(_PADDED_CODE, counts)) and len(set(map(len, counts))) == 1:
         return False  # labels made of digits, such as the plates 01, 02 and 10
-    n_numbers = sum(count for cell, count in counts.items() if MEANT_AS_NUMBER(cell))
-    return 2 * n_numbers >= sum(counts.values()) > 0
+    numbers = [count for cell, count in counts.items() if MEANT_AS_NUMBER(cell)]
+    # Many different ages beside one word, such as "unknown", are ages however often the word is there.
+    return 2 * sum(numbers) >= sum(counts.values()) > 0 or 4 * len(numbers) > 3 * len(counts)
 
 
 def _from_objects(column: _Column, cells: np.ndarray) -> np.ndarray:

@@ -61,6 +61,7 @@ FORMS = {
     "title above spaces": "Results of the first two runs\n" + CLEAN.replace(",", " "),
     "export details": "Name:,run 4\nDate:,2020\n" + CLEAN,
     "title and comments": "Results\n#a,b,c,d\n#1,1,1,1\n" + CLEAN,
+    "units of Firehose": f"{HEADER}\nComposite Element REF,beta,beta,beta\n{BODY}",
     "group names": ",left,,right\n" + CLEAN,
     "comments": f'# made by "x"; y\n{HEADER}\n# note\n{BODY}!end\n',
     "header as comment": "#" + CLEAN,
@@ -163,12 +164,19 @@ def test_tables_without_labels(write):
     no_header = open_text(write(BODY))
     assert no_header.sample_ids.tolist() == ["a", "b", "c"] and no_header.feature_ids is None
 
+    counts = open_text(write("u\t5\nv\t7\n__no_feature\t3\n"), orientation="features_in_rows")
+    assert counts.feature_ids.tolist() == ["u", "v"]
+
+    numbered = open_text(write("Kennung,1001,1007\nu,5,7\n"))
+    assert numbered.feature_ids.tolist() == ["1001", "1007"]
+
     no_ids = open_text(write("x,y\n1,2\n3,4\n"), row_ids=False)
     assert no_ids.sample_ids is None and no_ids.shape == (2, 2)
 
 
 def test_measurements_that_share_a_name_with_annotation_are_data(write):
     assert open_text(write("sample,length,BP,ALT\na,1,2,3\nb,4,5,6\n")).shape == (2, 3)
+    assert open_text(write("sample_id,CHR,END\na,1,2\n")).shape == (1, 2)
 
 
 def test_what_is_left_out_or_doubtful_is_warned_of(write):
@@ -226,6 +234,8 @@ LATE = "".join(f"s{row},{row},text\n" for row in range(1500))
 REFUSALS = {
     "short row": (CLEAN.replace(",4.25", ""), {}, "line 3 .* 3 cells where 4"),
     "long row": (CLEAN.replace("4.25", "4,25"), {}, "line 3 .* 5 cells where 4"),
+    "all rows long": ("id,x\na,1,5\nb,2,5\n", {}, "line 2 .* 3 cells where 2"),
+    "below the limit": (with_column("w", ["<LOD", "ND", "NA"], 4), {}, "holds '<LOD'"),
     "cut in an ID": (CLEAN + "d", {}, "line 5 .* 1 cell where 4"),
     "line after a two-line cell": (FORMS["text first"] + "d,x,1\n", {}, "line 6 "),
     "censored": (CLEAN.replace("-2", ">8"), {}, "line 2 .*'y', holds '>8'"),
@@ -241,6 +251,7 @@ REFUSALS = {
     "float32 underflow": (CLEAN.replace("-2", "1e-60"), {"dtype": "float32"}, "range of float32"),
     "repeated sample": (CLEAN + ROWS[0], {}, "repeated.*'a'"),
     "repeated pair": ("sample,gene,value\na,x,1\nb,x,2\na,x,NA\n", {}, "'a' has feature 'x' more than once"),
+    "long without names": ("u,v,w\na,x,1\na,y,2\nb,x,3\nb,y,4\n", {}, "long table.*sample_column"),
     "two value columns": ("sample,gene,u,v\na,x,1,2\na,y,2,3\n", {}, "value_column"),
     "commas either way": ("id\tx\na\t1,234\n", {}, "decimal.*thousands"),
     "dots either way": ("id;x\na;1.234\nb;12\n", {}, "decimal.*thousands"),

@@ -51,6 +51,27 @@ def test_a_first_line_with_a_known_sample_is_no_header(write, labels):
     assert table.index.tolist() == ["a", "b"]
 
 
+def test_a_file_without_ids_keeps_all_its_columns(write):
+    table = read_sample_table(write("sex,age\nf,50\nm,60\nf,70\nf,40\n"))
+
+    assert isinstance(table.index, pd.RangeIndex)
+    assert list(table) == ["sex", "age"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('"x"\n"a" "u"\n"b" "v"\n', {"x": ["u", "v"]}),
+        ("x\nLum A\nLum B\nLum A\nLum A\n", {"x": ["Lum A", "Lum B", "Lum A", "Lum A"]}),
+        ("x\n50\n60\n", {"x": [50, 60]}),
+        ("group,tube\ncase,a\ncase,b\n", {"group": ["case", "case"]}),
+        ("a,45,m\nb,50,f\n", {"column 2": [45, 50], "column 3": ["m", "f"]}),
+    ],
+)
+def test_small_label_files_lose_no_row(write, text, expected):
+    assert listed(read_sample_table(write(text))) == expected
+
+
 def test_words_in_doubly_spaced_lines_keep_their_header(write):
     assert listed(read_sample_table(write(",u,v\r\r\na,x,y\r\r\nb,z,w\r\r\n"))) == {"u": ["x", "z"], "v": ["y", "w"]}
 
@@ -97,6 +118,7 @@ def test_codes_and_ranges_are_categories(write):
     ("text", "message"),
     [
         ("id,x\na,1\na,2\n", "repeated"),
+        ("id,x\n" + "".join(f"s{i},{i if i > 5 else 'unknown'}\n" for i in range(10)), "'unknown'"),
         ("id,x,x\na,1,2\n", "'x' is there more than once"),
         ("id,x\na,1\nb,Inf\n", "sample 'b', is infinite"),
         ("id,x,y\na,1,2\nb,1\nc,1,2\n", "line 3"),

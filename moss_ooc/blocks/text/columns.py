@@ -121,7 +121,7 @@ def _tool(layout: Layout, keys: dict[int, str]) -> str | None:
         return "cBioPortal"
     if leading[0] == "iid" or leading[:2] == ["fid", "iid"]:
         return "PLINK"
-    if {"chr", "chrom", "chromosome", "seqnames"} & set(leading) and {"start", "pos", "position"} & set(leading):
+    if vocabulary.CHROMOSOMES & set(leading) and {"start", "pos", "position"} & set(leading):
         return "genomic positions"
     return "GEO" if leading[0] == "idref" else None
 
@@ -140,7 +140,9 @@ def _named_annotations(keys: dict[int, str], id_column: int | None, tool: str | 
         ]
     id_key = "" if id_column is None else keys.get(id_column, "")
     names = vocabulary.ANNOTATIONS
-    if tool or id_key in vocabulary.FEATURE_IDS or names & set(keys.values()) - {"description", "unnamed0"}:
+    if id_key in vocabulary.SAMPLE_ROWS:
+        names = frozenset()
+    elif tool or id_key in vocabulary.FEATURE_IDS or names & set(keys.values()) - {"description", "unnamed0"}:
         names |= vocabulary.FEATURE_ANNOTATIONS
     # Other IDs of the same sample, such as a numeric patient_id.
     names |= {key for key in vocabulary.SAMPLE_IDS | vocabulary.PERSON_IDS if key.endswith("id")}

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import extending, njit, types
 from numpy import uint64
 
 _LOWEST_POWER, _HIGHEST_POWER = -342, 308
 _EXACT_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 # Without reference counts, passing the text to a helper costs nothing.
-kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
+kernel: Any = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+intrinsic: Any = extending.intrinsic
 
 
 def _leading_bits(power: int) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from moss_ooc.blocks.text.reporting import Notes
 
 # IDs and annotation are looked for among this many columns at each side.
 _EDGE = 30
+_RANKED_NAMES = (vocabulary.SAMPLE_IDS, vocabulary.PERSON_IDS, vocabulary.ID_NAMES - {"fid", "index", "unnamed0"})
 _ROW_NUMBER = re.compile(r"0|[1-9]\d*").fullmatch
 _MEASURED = re.compile(r"-.*|.*[.,]\d*[1-9].*").fullmatch
 
@@ -29,9 +30,8 @@ def find_id_column(
     """The column of IDs, if any, and the columns that only number the rows."""
     keys = edge_keys(layout)
     cells = {at: layout.head[:, at].tolist() for at in keys}
-    keys = {at: key for at, key in keys.items() if any(cells[at]) or (key and at == 0)}
-    first = min(keys, default=0)
-    unnamed = layout.has_header and keys.get(first) in ("", "unnamed0")
+    keys = {at: key for at, key in keys.items() if any(cells[at]) or (key and at == 0)} or {0: ""}
+    first = min(keys)
     counters = [first] if layout.has_header and _counts_rows(layout.names[first], cells[first]) else []
     if options.id_column is not None:
         return layout.position(options.id_column, "id_column"), counters
@@ -41,32 +41,30 @@ def find_id_column(
         return 0, []
 
     words = [at for at in keys if are_words(cells[at])]
-    ranked = (vocabulary.SAMPLE_IDS, vocabulary.PERSON_IDS, vocabulary.ID_NAMES - {"fid", "index", "unnamed0"})
-    named = [at for names in ranked for at, key in keys.items() if key in names and _could_be_ids(cells[at])]
+    named = [at for names in _RANKED_NAMES for at in keys if keys[at] in names and _could_be_ids(cells[at])]
     # Counts can match numeric sample IDs by chance, so a column of numbers needs its name or place as well.
-    matches = {at: known.count(cells[at]) for at in [*named, *words, first] if at not in counters}
+    matches = {at: known.count(cells[at]) for at in [*named, *words, first] if at not in counters or not named}
     if any(matches.values()):
         return max(matches, key=lambda at: matches[at]), counters
-    if counters and not named and known.count(cells[first]):
-        return first, []
     if fixed := [at for at in keys if keys[at] in ("iid", "proteinids")]:
         return fixed[0], counters
-    if named and not is_matrix and (first not in words or keys[first] in vocabulary.ID_NAMES or _repeats(cells[first])):
+
+    is_named = keys[first] in vocabulary.ID_NAMES and not counters
+    is_group = not is_named and (
+        keys[first] in vocabulary.CHROMOSOMES or 2 * len(set(cells[first])) <= len(cells[first])
+    )
+    if named and (not is_matrix or keys[first] in vocabulary.PERSON_IDS) and (is_named or _repeats(cells[first])):
         return named[0], counters
-    if keys.get(first) in ("chr", "chrom", "chromosome", "seqnames") and named:
-        return named[0], counters
-    if first in words or (keys.get(first) in vocabulary.ID_NAMES and not counters):
-        is_person = keys[first] in vocabulary.PERSON_IDS and named and keys[named[0]] in vocabulary.SAMPLE_IDS
-        return named[0] if is_person or (named and _is_group(cells[first], keys[first])) else first, []
-    if named:
-        return named[0], counters
-    unique_words = [at for at in words if not _repeats(cells[at])]
-    measured = any(map(_MEASURED, cells[first]))
-    if unique_words and (counters or measured or _repeats(cells[first])):
-        return unique_words[0], counters
-    if unnamed or counters or options.row_ids:
+    if is_named or (first in words and not is_group):
         return first, []
-    if measured or _repeats(cells[first]):
+    is_data = is_group or any(map(_MEASURED, cells[first])) or _repeats(cells[first])
+    unique_words = [at for at in words if not _repeats(cells[at])] if counters or is_data else []
+    if others := [at for at in [*named, *unique_words] if at != first]:
+        return others[0], counters
+    unnamed = layout.has_header and keys[first] in ("", "unnamed0")
+    if unnamed or counters or options.row_ids or (is_matrix and first in words):
+        return first, []
+    if is_data or layout.width == 1:
         notes.add("No column holds IDs, so the rows have none; name one with id_column otherwise.", doubt=True)
         return None, []
     notes.add(f"The numbers in {layout.describe(first)} were taken as IDs; give row_ids=False otherwise.", doubt=True)
@@ -80,10 +78,6 @@ def are_words(cells: list[str]) -> bool:
 
 def _could_be_ids(cells: list[str]) -> bool:
     return are_words(cells) or not (_repeats(cells) or any(map(_MEASURED, cells)))
-
-
-def _is_group(cells: list[str], key: str) -> bool:
-    return key not in vocabulary.ID_NAMES and 2 * len(set(cells)) <= len(cells)
 
 
 def _repeats(cells: list[str]) -> bool:

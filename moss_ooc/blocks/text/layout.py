@@ -7,15 +7,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 
 import numpy as np
 
 from moss_ooc import settings
 from moss_ooc.blocks.block import TEXT
-from moss_ooc.blocks.text.cells import BLANKS, COMMENT_MARKS, QUOTED_CELL, clean, is_lone, split
+from moss_ooc.blocks.text.cells import BLANKS, COMMENT_MARKS, clean, is_lone, split
 from moss_ooc.blocks.text.format import TextFormat
-from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, MISSING_AMONG_NUMBERS
+from moss_ooc.blocks.text.lines import WHOLE_NUMBER, count_titles, find_separator, is_comment, is_header, line_after
+from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER
 from moss_ooc.blocks.text.reporting import Notes, TableError, shown
 from moss_ooc.blocks.text.stream import Record, records
 from moss_ooc.blocks.text.vocabulary import ID_NAMES, key
@@ -25,10 +26,6 @@ MAX_COLUMNS = 20_000_000
 MAX_DECLARED_ROWS = 2_000_000_000
 _BYTES_PER_COLUMN = 250
 _HEAD_LINES, _HEAD_BYTES, _LONG_LINES = 1000, 2**20, 4
-_MAX_TITLE_LINES = 50
-# Enough cells of a line to tell what kind of line it is.
-_GLANCE = 200
-_WHOLE_NUMBER = re.compile(r"\d+").fullmatch
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,8 @@ class Layout:
         """Whether a line among the rows is blank, a comment or prose, such as a footnote."""
         if not is_lone(cells):
             return cells[0].startswith(COMMENT_MARKS) and len(cells) < self.width
-        if not any(cells) or cells[0].startswith(COMMENT_MARKS):
+        # pandas puts the name of the ID column on a line of its own below a header of several levels.
+        if not any(cells) or cells[0].startswith(COMMENT_MARKS) or key(cells[0]) in ID_NAMES:
             return True
         return self.width > 1 and cells[0].count(" ") > np.strings.count(self.head[:, 0], " ").max()
 
@@ -107,27 +105,32 @@ def find_layout(path: str, options: TextFormat, notes: Notes, *, header: bool | 
         comment, lines = _first_lines(chain(opening, filled))
     if not lines:
         raise TableError("the file has only comments, and no data rows.")
-    sep = options.sep or (stated[1] if stated and stated[1].isascii() else _separator(lines))
+    sep = options.sep or (stated[1] if stated and stated[1].isascii() else find_separator(lines))
     lines = [comment, *lines] if comment else lines
-    n_titles = _count_titles(lines, sep)
-    if titles := [record for record in lines[:n_titles] if not _is_comment(record)]:
+    n_titles = count_titles(lines, sep)
+    if titles := [record for record in lines[:n_titles] if not is_comment(record)]:
         notes.add(f"Skipped {counted(len(titles), 'line')} above the table, from {shown(titles[0].text)} on.")
     lines = lines[n_titles:]
-    if _is_comment(lines[0]):
+    if is_comment(lines[0]):
         lines[0] = lines[0]._replace(text=lines[0].text.replace("#", "", 1))
     header = options.header if options.header is not None else header
+    first, second = (split(record.text, sep) for record in (lines[0], lines[min(1, len(lines) - 1)]))
     if header is None:
-        header = _is_header(split(lines[0].text, sep)[:_GLANCE], notes)
-    if header:
-        return _assemble(sep, lines[0], lines[1:], _line_after(lines[0]))
-    return _assemble(sep, None, lines, lines[0].line)
+        header = len(second) == len(first) + 1 or is_header(first, second, notes)
+    if not header:
+        return _assemble(sep, None, lines, lines[0].line)
+    # TCGA's Firehose files name the unit under each sample.
+    has_units = len(second) > 2 and key(second[0]) in ("compositeelementref", "geneid") and len(set(second[1:])) == 1
+    del first, second
+    return _assemble(sep, lines[0], lines[1 + has_units :], line_after(lines[min(has_units, len(lines) - 1)]))
 
 
 def _first_lines(stream: Iterator[Record]) -> tuple[Record | None, list[Record]]:
     """The last comment above the table, and the lines that follow."""
-    comment, lines, total, longest = None, [], 0, 0
+    lines: list[Record] = []
+    comment, total, longest = None, 0, 0
     for record in stream:
-        if not lines and _is_comment(record):
+        if not lines and is_comment(record):
             comment = record
             continue
         lines.append(record)
@@ -137,96 +140,8 @@ def _first_lines(stream: Iterator[Record]) -> tuple[Record | None, list[Record]]
     return comment, lines
 
 
-def _is_comment(record: Record) -> bool:
-    return record.text[:_GLANCE].lstrip(' "').startswith(COMMENT_MARKS)
-
-
 def _enough_long_lines(lines: list[Record], longest: int) -> bool:
     return sum(len(record.text) > longest // 50 for record in lines) >= _LONG_LINES
-
-
-def _separator(lines: list[Record]) -> str:
-    """The separator that gives most lines the same number of cells."""
-    texts = [QUOTED_CELL.sub("x", record.text) if '"' in record.text else record.text for record in lines]
-    agreement = {sep: _agreement([text.count(sep) + 1 for text in texts]) for sep in "\t;,|"}
-    best = max(agreement, key=lambda sep: agreement[sep][0])
-    n_lines, width = agreement[best]
-    # Spaces also occur in labels. They separate only if nothing else does, or if the commas are decimal marks.
-    if n_lines <= len(texts) / 2 or (best == "," and n_lines < len(texts) and ", " not in texts[-1]):
-        blank_lines, blank_width = _agreement([len(text.split()) for text in texts])
-        if blank_lines > n_lines and blank_width >= width:
-            return BLANKS
-    return best
-
-
-def _agreement(widths: list[int]) -> tuple[int, int]:
-    """How many lines have the usual width, and that width. R's header, one cell short, counts among them."""
-    counts = Counter(width for width in widths if width > 1)
-    if not counts:
-        return 0, 1
-    width = max(counts, key=lambda width: (counts[width], width))
-    return counts[width] + (1 < widths[0] == width - 1), width
-
-
-def _is_header_comment(comment: Record, following: Record, sep: str) -> bool:
-    """Whether a # line names the columns, as with PLINK 2, QIIME and numpy.savetxt."""
-    if not comment.text.lstrip(' "').startswith("#"):
-        return False
-    names, cells = split(comment.text.replace("#", "", 1), sep), split(following.text, sep)
-    if len(names) != len(cells) or is_lone(names) or key(cells[0]) in ID_NAMES or _is_comment(following):
-        return False
-    numeric = _share_of_numbers(cells[1:_GLANCE]) >= 0.5
-    return (key(names[0]) in ID_NAMES and (numeric or bool(cells[0]))) or (numeric and bool(cells[0] or not names[0]))
-
-
-def _count_titles(lines: list[Record], sep: str) -> int:
-    """How many lines lie above the header: titles, export details, and group names over the columns."""
-    counts, glances = [], []
-    for record in lines[:_MAX_TITLE_LINES]:
-        cells = split(record.text, sep)
-        counts.append(len(cells) - cells.count(""))
-        glances.append(cells[:_GLANCE])
-    gaps = [below.line > _line_after(record) for record, below in pairwise(lines[:_MAX_TITLE_LINES])]
-    for at, cells in enumerate(glances[:-1]):
-        if _is_comment(lines[at]):
-            if _is_header_comment(lines[at], lines[at + 1], sep):
-                return at
-            continue
-        count, usual, below = counts[at], max(counts[at + 1 :]), glances[at + 1]
-        words_below = not any(map(MEANT_AS_NUMBER, below))
-        is_detail = cells[0].endswith(":")
-        if key(cells[0]) in ID_NAMES and count > max(1, usual / 2) and not is_detail:
-            return at
-        if not words_below and count >= usual - 1 and (len(cells) == 1 or not is_lone(cells)):
-            return at
-        set_apart = bool(cells[0]) and gaps[at] and not all(gaps)
-        sparse = is_lone(cells) or is_detail or set_apart or count <= max(2, usual // 2) < usual - 1
-        prose = sep == BLANKS and count not in (counts[-1], counts[-1] - 1)
-        header_below = key(below[0]) in ID_NAMES and not is_lone(below)
-        if not ((sparse and count < usual) or (words_below and (prose or header_below))):
-            return at
-    return len(glances) - 1
-
-
-def _is_header(cells: list[str], notes: Notes) -> bool:
-    labels = [cell for cell in cells[1:] if cell]
-    if not cells[0] or key(cells[0]) in ID_NAMES or _share_of_numbers(labels) <= 0.5:
-        return True
-    is_header = all(map(_WHOLE_NUMBER, labels)) and len(set(labels)) == len(labels)
-    taken = "column names" if is_header else "data, so the columns have no names"
-    notes.add(
-        f"The first line holds numbers and was taken as {taken}; give header={not is_header} otherwise.", doubt=True
-    )
-    return is_header
-
-
-def _share_of_numbers(cells: list[str]) -> float:
-    present = [cell for cell in cells if cell.lower() not in MISSING_AMONG_NUMBERS]
-    return sum(map(bool, map(MEANT_AS_NUMBER, present))) / max(len(present), 1)
-
-
-def _line_after(record: Record) -> int:
-    return record.line + record.text.count("\n") + 1
 
 
 def _assemble(
@@ -259,6 +174,8 @@ def _assemble(
 def _lacks_corner(names: np.ndarray, rows: list[np.ndarray]) -> bool:
     """Whether most rows outrun the header by one cell, and with a value rather than a separator at their end."""
     longer = [row for row in rows if len(row) == len(names) + 1]
+    if longer and key(names[0]) in ID_NAMES and MEANT_AS_NUMBER(longer[0][1]) and not WHOLE_NUMBER(longer[0][0]):
+        return False  # the corner is there, so the rows are too long
     after_last_name = np.flatnonzero(names != "").max(initial=-1) + 1
     return 2 * len(longer) > len(rows) and any(row[after_last_name] for row in longer)
 
@@ -287,8 +204,8 @@ def _gct_layout(stream: Iterator[Record], options: TextFormat) -> Layout:
             f"the file declares {n_rows:,} rows and {n_columns:,} columns. The limits are {MAX_DECLARED_ROWS:,} "
             f"and {MAX_COLUMNS:,}. Check its second line."
         )
-    first_line = max(map(_line_after, chain([header], islice(stream, n_annotation_rows))))
-    sep = options.sep or _separator([header])
+    first_line = max(map(line_after, chain([header], islice(stream, n_annotation_rows))))
+    sep = options.sep or find_separator([header])
     layout = _assemble(sep, header, _first_lines(stream)[1], first_line, (n_rows, n_columns, n_annotations))
     if layout.width != 1 + n_annotations + n_columns:
         raise TableError(

@@ -28,12 +28,14 @@ _FEATURE_NAMES = vocabulary.FEATURE_IDS | {"probe", "probeid", "assay"}
 
 
 def looks_long(layout: Layout) -> bool:
-    """Whether the header names a sample and a feature, and the rows repeat one of them."""
+    """Whether the rows repeat their IDs beside a second column of labels, or the header says so."""
     keys = edge_keys(layout)
+    cells = {at: layout.head[:, at].tolist() for at in keys}
     samples, features = ([at for at in keys if keys[at] in names] for names in (_SAMPLE_NAMES, _FEATURE_NAMES))
-    if not (samples and features and are_words(layout.head[:, features[0]].tolist())):
-        return False
-    return layout.width == 3 or len(set(layout.head[:, samples[0]].tolist())) < len(layout.head)
+    if samples and features and are_words(cells[features[0]]):
+        return layout.width == 3 or len(set(cells[samples[0]])) < len(layout.head)
+    shape = [are_words(cells[at]) for at in keys] if layout.width == 3 else []
+    return shape == [True, True, False] and 2 * len(set(cells[0])) <= len(layout.head)
 
 
 def long_columns(layout: Layout, options: TextFormat, known: KnownSamples, notes: Notes) -> Columns:

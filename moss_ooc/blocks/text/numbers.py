@@ -19,10 +19,11 @@ MISSING_AMONG_WORDS = frozenset(
 )
 MISSING_AMONG_NUMBERS = MISSING_AMONG_WORDS | {"-", "--", "\u2013", "\u2014", "?", "-nan", "none", "missing"}
 
+_BELOW_LIMIT = r"[<>] ?[LU]?(?:LO[DQ]|DL)|BDL|BLQ|ND|n\.d\."
 _DATE = r"\d\d?\.\d\d?\.\d{2,4}$"
 _PLAIN = rf"(?!{_DATE})[-+\u2212]?(?:[.,]?\d[\d.,' \xa0\u202f]*+(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 # Also what is meant as a number but cannot be read as one, such as >8, 12% and #DIV/0!.
-MEANT_AS_NUMBER = re.compile(rf"[<>=~\u2264\u2265($ ]*+{_PLAIN}[-%)*]?|#[A-Z/0]+[!?]").fullmatch
+MEANT_AS_NUMBER = re.compile(rf"[<>=~\u2264\u2265($ ]*+{_PLAIN}[-%)*]?|#[A-Z/0]+[!?]|{_BELOW_LIMIT}").fullmatch
 
 _GROUPED = r"[1-9]\d{0,2}(?:M\d{3})"
 _EITHER_WAY = {mark: re.compile(rf"[-+]?{_GROUPED}".replace("M", re.escape(mark))) for mark in ".,"}

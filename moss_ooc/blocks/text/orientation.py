@@ -12,8 +12,6 @@ from moss_ooc.blocks.text.reporting import Notes
 from moss_ooc.messages import examples
 
 ORIENTATIONS = ("samples_in_rows", "features_in_rows", "long")
-# Programs put these in the corner whichever way the table lies: Xena writes "sample" above its genes.
-_SILENT_CORNERS = ("sample", "samples")
 
 
 def rows_are_samples(
@@ -26,8 +24,7 @@ def rows_are_samples(
         return in_rows > 0
 
     name = vocabulary.key(corner)
-    names_samples = name in vocabulary.SAMPLE_IDS | vocabulary.PERSON_IDS and name not in _SILENT_CORNERS
-    by_corner = names_samples - (name in vocabulary.FEATURE_IDS)
+    by_corner = (name in vocabulary.SAMPLE_ROWS) - (name in vocabulary.FEATURE_IDS)
     by_labels = int(np.sign(_look_like_samples(rows) - _look_like_samples(columns)))
     # Labels such as 1, 2, 3 can match on both sides. The side that is matched more fully is the better guess.
     by_matches = 0

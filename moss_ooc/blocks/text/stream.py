@@ -135,7 +135,11 @@ def _blocks(path: str, options: TextFormat, size: int) -> Iterator[tuple[bytes, 
                     yield text.removesuffix(_DOS_END_OF_FILE).encode(), file.tell() / total
                     text = decoded.read(size)
         except UnicodeError as error:
-            near = error.object[max(error.start - 20, 0) : error.end + 10] if hasattr(error, "start") else b""
+            near = (
+                error.object[max(error.start - 20, 0) : error.end + 10]
+                if isinstance(error, UnicodeDecodeError)
+                else b""
+            )
             raise TableError(
                 f"the file is not {encoding} text (near {near!r}). Give its encoding option, such as "
                 'encoding="cp1252" for Western Windows and Excel, or save it as "CSV UTF-8".'

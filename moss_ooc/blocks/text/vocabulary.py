@@ -18,14 +18,18 @@ def _with_endings(stems: str) -> frozenset[str]:
 SAMPLE_IDS = _with_endings("sample specimen tumorsample aliquot cell") | {"iid", "eid", "feid", "barcode"}
 # A person can give several samples, so these names come second.
 PERSON_IDS = _with_endings("patient subject participant individual donor case person animal mouse")
+# Xena writes "sample" above its genes, so that word says nothing about the rows.
+SAMPLE_ROWS = (SAMPLE_IDS | PERSON_IDS) - {"sample", "samples"}
 FEATURE_IDS = _with_endings(
     "gene feature protein transcript probeset snp variant marker metabolite analyte peptide cpg mirna otu ensembl"
 ) | {"hugosymbol", "genesymbol", "symbol", "idref", "ensemblgeneid", "rsid", "compositeelementref", "mz", "variable"}
 # "Probe" is also German for sample.
 ID_NAMES = SAMPLE_IDS | PERSON_IDS | FEATURE_IDS | _with_endings("probe id row") | {"name", "fid", "index", "unnamed0"}
 
+CHROMOSOMES = frozenset({"chr", "chrom", "chromosome", "seqnames"})
 ANNOTATIONS = frozenset(
-    {"description", "gweight", "cytoband", "locusid", "chr", "chrom", "chromosome", "seqnames", "strand", "unnamed0"}
+    {"description", "gweight", "cytoband", "locusid", "strand", "unnamed0"}
+    | CHROMOSOMES
     | _with_endings("entrez entrezgene ncbigene")
     | (FEATURE_IDS - {"mz", "protein", "proteins", "cpg", "genes", "variable", "marker"})
 )
