@@ -9,13 +9,12 @@ import numpy as np
 from moss_ooc.engine.held import Held
 from moss_ooc.engine.operator import Operator
 from moss_ooc.linalg.krylov import block_width, orthonormal
-from moss_ooc.linalg.penalty import Penalty
 from moss_ooc.linalg.screening import Features, Samples
-from moss_ooc.linalg.sparse import Problem, solve
+from moss_ooc.linalg.sparse import Problem
 from moss_ooc.linalg.svd import DEFAULT_TOL, SVD, gram_cost, leading_signs, truncated_svd
 from moss_ooc.methods.fit import Fit
-from moss_ooc.methods.fitting import Fitting, fitting, unit_columns
-from moss_ooc.methods.sparsity import as_penalty
+from moss_ooc.methods.fitting import Fitting, fitting
+from moss_ooc.methods.selection import Request, parse_selection, select
 from moss_ooc.prepare.prepared import Prepared
 
 # Tall candidates seldom fit in memory, and streaming them costs about this many products.
@@ -51,8 +50,8 @@ def pca(
         n, sizes = run.data.n_samples, {name: block.shape[1] for name, block in run.data.blocks.items()}
         p = sum(sizes.values())
         k = run.component_count(n_components, min(n - 1, p), f"{n:,} samples and {p:,} features")
-        features = as_penalty(select_features, "select_features", sizes, k)
-        samples = as_penalty(select_samples, "select_samples", {"samples": n}, k)
+        features = parse_selection(select_features, "select_features", sizes, k)
+        samples = parse_selection(select_samples, "select_samples", {"samples": n}, k)
         z = run.prepare(k)
         compress = select_features is not None and select_samples is None and n > p and z.is_tall
         operator = _square_root(z) if compress and gram_cost(z, block_width(k)) < _STREAMED_PRODUCTS else z
@@ -82,15 +81,14 @@ def _square_root(z: Prepared) -> Held:
 
 
 def _sparse(
-    run: Fitting, z: Prepared, operator: Operator, svd: SVD, samples: Penalty, features: Penalty, dense: Fit
+    run: Fitting, z: Prepared, operator: Operator, svd: SVD, samples: Request, features: Request, dense: Fit
 ) -> Fit:
     side = Features(operator)
     if not operator.is_tall:
         side.remember(svd.u, svd.v * svd.d, svd.parts * svd.d)
     problem = Problem(Samples(operator.shape[0]), side, svd.u)
-    [point] = solve(problem, [(samples.first(len(svd.d)), features.first(len(svd.d)))], run.tol)
-    run.record("sparse iteration", point.converged, point.change, "Try other counts, or fewer components.")
-    u, v = (unit_columns(loadings) for loadings in point.loadings(problem))
+    chosen = select(run, problem, samples, features, z, svd.d)
+    u, v = chosen.left, chosen.right
     v *= leading_signs(v)
     parts = side.block_scores(v)
     scores = parts.sum(axis=0)

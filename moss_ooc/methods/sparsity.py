@@ -32,7 +32,22 @@ class Sparsity:
     exact: bool = True
 
 
-def as_penalty(selection: Any, argument: str, sizes: Mapping[str, int], k: int) -> Penalty:
+@dataclass(frozen=True)
+class Request:
+    """A checked ``select_*`` argument."""
+
+    argument: str
+    penalties: list[Penalty]
+    is_dense: bool
+
+
+def parse_selection(selection: Any, argument: str, sizes: Mapping[str, int], k: int) -> Request:
+    """Check a selection against the blocks' sizes, by name, and the number of components."""
+    keep = selection.keep if isinstance(selection, Sparsity) else selection
+    return Request(argument, [_as_penalty(selection, argument, sizes, k)], keep is None)
+
+
+def _as_penalty(selection: Any, argument: str, sizes: Mapping[str, int], k: int) -> Penalty:
     """Check a selection against the blocks' sizes, by name."""
     sparsity = selection if isinstance(selection, Sparsity) else Sparsity(selection)
     if not isinstance(sparsity.l1_ratio, Real) or not 0 <= sparsity.l1_ratio <= 1:
