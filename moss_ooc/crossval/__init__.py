@@ -1,0 +1,1 @@
+"""Folds, held-out contributions and resampling: is a fit real, or overfitted?"""
