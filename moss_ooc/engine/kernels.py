@@ -31,7 +31,7 @@ def read_tile(source: Source, features: slice, samples: slice, verify: bool) -> 
         values = values.astype(source.compute_dtype, copy=False)
     if values.strides[1] == values.itemsize:
         return values
-    tile = thin_empty(*values.shape, values.dtype)[: len(values), : values.shape[1]]
+    tile = thin_empty(len(values), values.shape[1], values.dtype)[: len(values), : values.shape[1]]
     if values.strides[0] == values.itemsize and not source.packed:
         _kernel(_transpose, values.dtype)(values.T, tile)
     else:
@@ -55,7 +55,7 @@ def thin_zeros(columns: int, n_samples: int, dtype: np.typing.DTypeLike) -> np.n
 
 def thin_copy(vectors: np.ndarray, dtype: np.typing.DTypeLike) -> np.ndarray:
     """Vectors (columns, n_samples) as an operand for `dots`."""
-    thin = thin_zeros(*vectors.shape, dtype)
+    thin = thin_zeros(len(vectors), vectors.shape[1], dtype)
     thin[: len(vectors), : vectors.shape[1]] = vectors
     return thin
 
@@ -103,7 +103,7 @@ def _kernel(function: Callable[..., None], cells: np.dtype, out: np.dtype | None
     cell = numba.from_dtype(cells)
     real = types.float32 if cell == types.uint8 else cell
 
-    def given(kind: Any, ndim: int, layout: str = "A") -> Any:
+    def given(kind: Any, ndim: int, layout: Any = "A") -> Any:
         return types.Array(kind, ndim, layout, readonly=True)
 
     tile, count, table, doubles = given(cell, 2), types.int64, given(types.float32, 2, "C"), given(types.float64, 1)
@@ -186,8 +186,8 @@ def _merge_row(row: Any, multiplicity: Any, moments: Any, f: int) -> None:
             break
     count = first = second = 0.0
     for i in range(len(multiplicity)):
-        gap = np.float64(row[i]) - origin
-        weight = np.float64(multiplicity[i])
+        gap: Any = np.float64(row[i]) - origin
+        weight: Any = np.float64(multiplicity[i])
         weight = weight if gap == gap else 0.0
         gap = gap if gap == gap else 0.0
         count += weight

@@ -91,7 +91,7 @@ class Lockstep:
             self._changed.wait_for(lambda: self._busy <= 0 or self._failure is not None)
             # Seat order, not arrival order, so that a pass is the same on every run.
             waiting = [self._waiting[seat] for seat in sorted(self._waiting)]
-        answers = []
+        answers: list[tuple[Future[Any], Any]] = []
         for server in dict.fromkeys(server for server, _, _ in waiting):
             group = [(request, answer) for own, request, answer in waiting if own == server]
             served = self._serve(server, [request for request, _ in group])

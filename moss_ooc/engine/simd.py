@@ -10,9 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from moss_ooc.blocks.source import DOSAGE_OF_CODE
 
@@ -26,6 +25,8 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FAST_SUM = ("reassoc", "contract")
 
 Loader = Callable[..., Any]
+# Numba drops an intrinsic's first parameter, which its type hints do not say.
+intrinsic: Any = extending.intrinsic
 
 
 class _Emitter:

@@ -10,6 +10,8 @@ import numpy as np
 
 MAX_PRODUCTS = 40
 _BLOCKS_KEPT = 16
+# Products after which a Ritz value and its residual can be trusted to bound an eigenvalue from above.
+_SETTLING = 6
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ def leading_eigen(
     tol: float,
     memory: float,
     eps: float,
+    floor: float = 0,
     go_on: Callable[[int], bool] = lambda products_left: True,
 ) -> Eigen:
     """Block Lanczos with full reorthogonalisation, restarted on its Ritz vectors to stay within ``memory``.
@@ -52,7 +55,8 @@ def leading_eigen(
     It stops when each of the first k residuals ``|A u - value u|`` is at most ``tol`` times the value's height
     above the smallest Ritz value. Noise lifts every eigenvalue of wide data by the same amount, so a residual
     that is small against the value itself would say little. ``eps`` is the precision of the products, and
-    ``go_on`` hears how many more of them are expected, and may stop the iteration.
+    ``go_on`` hears how many more of them are expected, and may stop the iteration. Values below ``floor`` need
+    not converge.
     """
     size, width = start.shape
     capacity = int(np.clip(memory / (8 * size * width) - 5, 3, _BLOCKS_KEPT)) * width
@@ -70,7 +74,8 @@ def leading_eigen(
         errors = rest @ ritz[new, :k]
         lengths = np.linalg.norm(errors, axis=0)
         heights = np.maximum(values[:k] - max(values[-1], 0), np.finfo(float).tiny)
-        residual = float(np.max(np.maximum(lengths - 4 * eps * abs(values[0]), 0) / heights))
+        matters = (values[:k] + lengths > floor) | (len(history) < _SETTLING)
+        residual = float(np.max(matters * np.maximum(lengths - 4 * eps * abs(values[0]), 0) / heights))
         history.append(residual)
         converged = residual <= tol or used == size
         if converged or len(history) == MAX_PRODUCTS or not go_on(_products_left(history, tol)):

@@ -38,9 +38,12 @@ class SVD:
     residual: float
 
 
-def truncated_svd(z: Operator, k: int, *, tol: float = DEFAULT_TOL, rng: np.random.Generator) -> SVD:
-    """The k leading components. Costs the products of the iteration, and one more for the other side."""
-    eigen = leading_vectors(z, k, tol=tol, rng=rng)
+def truncated_svd(z: Operator, k: int, *, tol: float = DEFAULT_TOL, rng: np.random.Generator, floor: float = 0) -> SVD:
+    """The k leading components. Costs the products of the iteration, and one more for the other side.
+
+    Components whose singular values turn out to lie below ``floor`` are left as rough as they are.
+    """
+    eigen = leading_vectors(z, k, tol=tol, rng=rng, floor=floor)
     z.expect(1)
     # The singular values come from the product itself, so they do not lose the digits that squaring costs.
     if z.is_tall:
@@ -58,7 +61,9 @@ def truncated_svd(z: Operator, k: int, *, tol: float = DEFAULT_TOL, rng: np.rand
     return SVD(u[:, :rank] * signs, d[:rank], v[:, :rank] * signs, parts, eigen.converged, eigen.residual)
 
 
-def leading_vectors(z: Operator, k: int, *, tol: float = DEFAULT_TOL, rng: np.random.Generator) -> Eigen:
+def leading_vectors(
+    z: Operator, k: int, *, tol: float = DEFAULT_TOL, rng: np.random.Generator, floor: float = 0
+) -> Eigen:
     """Leading eigenvectors of ``z.gram()``, by the cheaper route. A flat spectrum switches to the exact one."""
     size = z.shape[z.is_tall]
     width = min(block_width(k), size)
@@ -71,7 +76,7 @@ def leading_vectors(z: Operator, k: int, *, tol: float = DEFAULT_TOL, rng: np.ra
 
         z.expect(_USUAL_PRODUCTS + 1)
         start, eps = z.random_start(width, rng), float(np.finfo(z.dtype).eps)
-        eigen = leading_eigen(z.normal, start, k, tol=tol, memory=z.workspace / 2, eps=eps, go_on=go_on)
+        eigen = leading_eigen(z.normal, start, k, tol=tol, memory=z.workspace / 2, eps=eps, floor=floor**2, go_on=go_on)
         if eigen.converged or exact == np.inf or (exact > 100 and size > 2000):
             return eigen
     z.expect(2)

@@ -70,10 +70,10 @@ def learn(table: pd.DataFrame) -> tuple[Adjustment, list[str]]:
     means = np.nansum(design, axis=0) / np.maximum((~np.isnan(design)).sum(axis=0), 1)
     centred = np.nan_to_num(design - means)
     rounding = 1e-13 * np.abs(means) * np.sqrt(len(table))
-    triangle = np.linalg.qr(centred, mode="r")
+    triangle = _triangle(centred)
     kept: list[int] = []
     for term in range(len(terms)):
-        own = np.abs(np.linalg.qr(triangle[:, [*kept, term]], mode="r").diagonal()[len(kept) :]).sum()
+        own = np.abs(_triangle(triangle[:, [*kept, term]]).diagonal()[len(kept) :]).sum()
         if own > max(_COLLINEAR * np.linalg.norm(triangle[:, term]), rounding[term]):
             kept.append(term)
     if len(kept) >= len(table) - 1:
@@ -82,11 +82,15 @@ def learn(table: pd.DataFrame) -> tuple[Adjustment, list[str]]:
             f"variation among {counted(len(table), 'sample')}. Use fewer covariates or fewer levels."
         )
     to_basis = np.zeros((len(terms), len(kept)))
-    to_basis[kept] = np.linalg.inv(np.linalg.qr(triangle[:, kept], mode="r"))
+    to_basis[kept] = np.linalg.inv(_triangle(triangle[:, kept]))
     # A factor's last level always follows from its others, which is no news.
     needed = {name: max(sum(column == name for column, _ in terms) - 1, 1) for name in table}
     redundant = [name for name in table if sum(terms[term][0] == name for term in kept) < needed[name]]
     return Adjustment(terms, means, to_basis), redundant
+
+
+def _triangle(x: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(x, mode="r"))
 
 
 def _design(table: pd.DataFrame, terms: list[tuple[str, str | None]]) -> np.ndarray:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from moss_ooc.blocks.block import Block
 from moss_ooc.blocks.opening import open_blocks
 from moss_ooc.blocks.sample_table import read_sample_table
 from moss_ooc.messages import counted, examples, warn
 from moss_ooc.prepare import covariates as covariate_terms
-from moss_ooc.prepare.alignment import align, align_table
+from moss_ooc.prepare.alignment import Alignment, align, align_table
 
 _WEIGHT_RULES = ("variance", "mfa", "none")
 
@@ -48,6 +49,19 @@ class Omics:
         The opened blocks by name, the samples in the order of every result, and what was assumed or left out.
     """
 
+    blocks: dict[str, Block]
+    sample_ids: np.ndarray
+    notes: list[str]
+    scale: dict[str, bool]
+    block_weights: str | dict[str, float]
+    join: str
+    max_missing: float
+    _alignment: Alignment
+    _covariates: pd.DataFrame | None
+    # Positions among the aligned samples: of this view's samples, and of those that shuffled blocks give instead.
+    _taken: np.ndarray
+    _orders: dict[str, np.ndarray]
+
     def __init__(
         self,
         blocks: Any,
@@ -70,7 +84,7 @@ class Omics:
         self.block_weights = self._checked_weights(block_weights)
         self._alignment = align(self.blocks, join)
         self._taken = np.arange(len(self._alignment.sample_ids))
-        self._orders: dict[str, np.ndarray] = {}
+        self._orders = {}
         self.sample_ids = self._alignment.sample_ids
         notes = [*self._alignment.notes, *self._notes_on_join()]
         self._covariates = None
@@ -126,7 +140,9 @@ class Omics:
         """A view in which the named blocks give their samples, with their covariates, in these orders."""
         self.check_names(orders, "orders")
         view = copy.copy(self)
-        view._orders = self._orders | {name: self._orders.get(name, self._taken)[orders[name]] for name in orders}
+        view._orders = self._orders | {
+            name: np.take(self._orders.get(name, self._taken), orders[name]) for name in orders
+        }
         return view
 
     def only(self, names: Iterable[str]) -> Omics:
@@ -135,6 +151,12 @@ class Omics:
         self.check_names(names, "blocks")
         view = copy.copy(self)
         view.blocks = {name: self.blocks[name] for name in names}
+        return view
+
+    def unweighted(self) -> Omics:
+        """A view without block weights, for the methods that treat each block on its own scale."""
+        view = copy.copy(self)
+        view.block_weights = "none"
         return view
 
     def check_names(self, names: Iterable[str], argument: str) -> None:

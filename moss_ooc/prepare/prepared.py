@@ -101,7 +101,9 @@ class Prepared(Operator):
 
     def block_matmul(self, v: np.ndarray) -> np.ndarray:
         used = np.flatnonzero(v.any(axis=1))
-        if 0 < len(used) < len(v) / 2 and all(view.measured is not None for view in self.views):
+        if not len(used):
+            return np.zeros((len(self.views), self.shape[0], v.shape[1]))
+        if len(used) < len(v) / 2 and all(view.measured is not None for view in self.views):
             return self.streamed_columns(used).block_matmul(v[used])
         views = self._filled
         if self.shape[0] > self.shape[1] and all(slabs.fit_slabs([view], current_job().plan) for view in views):
