@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from moss_ooc.blocks.text import rows, spool
+from moss_ooc.blocks.text import cells, rows, spool
 
 READERS = ("python", "compiled")
 
@@ -14,6 +14,8 @@ def use_reader(name):
         if name == "compiled":
             patch.setattr(rows, "COMPILED_FROM_BYTES", 0)
             patch.setattr(rows, "PIECE_BYTES", 64)
+            patch.setattr(cells, "_PART_CELLS", 2)
+            patch.setattr(cells, "_PART_CHARACTERS", 3)
             patch.setattr(spool, "MAX_RESIDENT_BYTES", 0)
         yield
 

@@ -25,12 +25,12 @@ print(*block.shape, int(last.sum()), int(peak) * 1024)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-@pytest.mark.parametrize(("n_rows", "n_columns", "budget"), [(175_000, 200, 350e6), (35, 1_000_000, 550e6)])
+@pytest.mark.parametrize(("n_rows", "n_columns", "budget"), [(175_000, 200, 350e6), (35, 1_000_000, 520e6)])
 def test_memory_stays_within_the_budget(tmp_path, n_rows, n_columns, budget):
     """The values take 280 MB, on top of the libraries."""
     path, cells = tmp_path / "large.csv", ",1,2" * (n_columns // 2)
     with path.open("w") as file:
-        file.write("id," + ",".join(f"c{column}" for column in range(n_columns)) + "\n")
+        file.write("id," + ",".join(f'"cg{column:08}"' for column in range(n_columns)) + "\n")
         file.writelines(f"r{row}{cells}\n" for row in range(n_rows))
     command = [sys.executable, "-c", MEASURE, path, str(budget)]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])

@@ -13,7 +13,7 @@ import numpy as np
 
 from moss_ooc import settings
 from moss_ooc.blocks.block import TEXT
-from moss_ooc.blocks.text.cells import BLANKS, COMMENT_MARKS, clean, is_lone, split
+from moss_ooc.blocks.text.cells import COMMENT_MARKS, Glance, clean, glance, is_lone, split_compactly
 from moss_ooc.blocks.text.format import TextFormat
 from moss_ooc.blocks.text.lines import WHOLE_NUMBER, count_titles, find_separator, is_comment, is_header, line_after
 from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER
@@ -114,14 +114,14 @@ def find_layout(path: str, options: TextFormat, notes: Notes, *, header: bool | 
     if is_comment(lines[0]):
         lines[0] = lines[0]._replace(text=lines[0].text.replace("#", "", 1))
     header = options.header if options.header is not None else header
-    first, second = (split(record.text, sep) for record in (lines[0], lines[min(1, len(lines) - 1)]))
+    first, second = (glance(record.text, sep) for record in (lines[0], lines[min(1, len(lines) - 1)]))
     if header is None:
-        header = len(second) == len(first) + 1 or is_header(first, second, notes)
+        header = second.n_cells == first.n_cells + 1 or is_header(first.cells, second.cells, notes)
     if not header:
         return _assemble(sep, None, lines, lines[0].line)
     # TCGA's Firehose files name the unit under each sample.
-    has_units = len(second) > 2 and key(second[0]) in ("compositeelementref", "geneid") and len(set(second[1:])) == 1
-    del first, second
+    corner, *units = second.cells
+    has_units = key(corner) in ("compositeelementref", "geneid") and len(units) > 1 and len(set(units)) == 1
     return _assemble(sep, lines[0], lines[1 + has_units :], line_after(lines[min(has_units, len(lines) - 1)]))
 
 
@@ -147,37 +147,39 @@ def _enough_long_lines(lines: list[Record], longest: int) -> bool:
 def _assemble(
     sep: str, header: Record | None, lines: list[Record], first_line: int, declared: tuple[int, int, int] | None = None
 ) -> Layout:
-    _check_width(lines[0].text.count(sep) if lines and sep != BLANKS else 0)
-    names = np.array(clean(split(header.text, sep)) if header else [], TEXT)
-    _check_width(len(names))
-    rows = [np.array(split(record.text, sep), TEXT) for record in lines]
-    rows = [row for row in rows if (row[1:] != "").any()] or [
-        row for row in rows if len(row) and row[0] and not row[0].startswith(COMMENT_MARKS)
+    _check_width(glance((header or lines[0]).text, sep).n_cells)
+    names = split_compactly(header.text, sep) if header else np.array([], TEXT)
+    looks = [(record, glance(record.text, sep)) for record in lines]
+    rows = [(record, look) for record, look in looks if look.n_filled > bool(look.cells and look.cells[0])] or [
+        (record, look) for record, look in looks if look.n_filled and not is_comment(record)
     ]
     if not rows:
         raise TableError("the table has a header but no data rows. If it is from GEO, see the supplementary files.")
-    usual = Counter(map(len, rows)).most_common(1)[0][0]
+    usual = Counter(look.n_cells for _, look in rows).most_common(1)[0][0]
     if header is None:
         names = np.full(usual, "", TEXT)
-    elif usual == len(names) + 1 and _lacks_corner(names, rows):
-        names = np.concatenate([np.array([""], TEXT), names])  # R leaves out the corner
-    head = np.full((len(rows), len(names)), "", TEXT)
-    for cells, row in zip(head, rows, strict=True):
-        cells[: len(row)] = row[: len(names)]
-    used = np.flatnonzero((names != "") | (head != "").any(axis=0))
-    width = int(used[-1]) + 1 if len(used) else 1
+    elif _lacks_corner(names, [look for _, look in rows]):
+        names = np.concatenate([np.array([""], TEXT), names])
+    named = np.flatnonzero(names != "")
+    reaches = [look.reach for _, look in rows if look.reach <= len(names)]
+    width = max(1, *reaches, int(named.max(initial=0)) + 1)
     # Ragged rows are refused when their turn comes. They must not shape what the columns are taken for.
-    whole = [len(row) >= width and not (row[len(names) :] != "").any() for row in rows]
-    return Layout(sep, names, head[whole] if any(whole) else head, width, first_line, header is not None, declared)
+    rows = [(record, look) for record, look in rows if look.n_cells >= width and look.reach <= len(names)] or rows
+    head = np.full((len(rows), len(names)), "", TEXT)
+    for cells, (record, look) in zip(head, rows, strict=True):
+        cells[: look.n_cells] = split_compactly(record.text, sep)[: len(names)]
+    return Layout(sep, names, head, width, first_line, header is not None, declared)
 
 
-def _lacks_corner(names: np.ndarray, rows: list[np.ndarray]) -> bool:
-    """Whether most rows outrun the header by one cell, and with a value rather than a separator at their end."""
-    longer = [row for row in rows if len(row) == len(names) + 1]
-    if longer and key(names[0]) in ID_NAMES and MEANT_AS_NUMBER(longer[0][1]) and not WHOLE_NUMBER(longer[0][0]):
+def _lacks_corner(names: np.ndarray, rows: list[Glance]) -> bool:
+    """Whether most rows outrun the header by one cell, as R writes them, and not just by a separator at their end."""
+    longer = [row for row in rows if row.n_cells == len(names) + 1]
+    if 2 * len(longer) <= len(rows) or not len(names):
+        return False
+    label, value = longer[0].cells[:2]
+    if key(names[0]) in ID_NAMES and MEANT_AS_NUMBER(value) and not WHOLE_NUMBER(label):
         return False  # the corner is there, so the rows are too long
-    after_last_name = np.flatnonzero(names != "").max(initial=-1) + 1
-    return 2 * len(longer) > len(rows) and any(row[after_last_name] for row in longer)
+    return max(row.reach for row in longer) > np.flatnonzero(names != "").max(initial=-1) + 1
 
 
 def _check_width(n_columns: int) -> None:

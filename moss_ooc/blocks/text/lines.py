@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from moss_ooc.blocks.text.cells import BLANKS, COMMENT_MARKS, QUOTED_CELL, is_lone, split
+from moss_ooc.blocks.text.cells import BLANKS, COMMENT_MARKS, QUOTED_CELL, glance, is_lone
 from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, MISSING_AMONG_NUMBERS
 from moss_ooc.blocks.text.reporting import Notes
 from moss_ooc.blocks.text.stream import Record
@@ -14,12 +14,10 @@ from moss_ooc.blocks.text.vocabulary import ID_NAMES, key
 
 WHOLE_NUMBER = re.compile(r"\d{1,30}").fullmatch
 _MAX_TITLE_LINES = 50
-# Enough cells of a line to tell what kind of line it is.
-_GLANCE = 200
 
 
 def is_comment(record: Record) -> bool:
-    return record.text[:_GLANCE].lstrip(' "').startswith(COMMENT_MARKS)
+    return record.text.lstrip(' "').startswith(COMMENT_MARKS)
 
 
 def find_separator(lines: list[Record]) -> str:
@@ -30,8 +28,8 @@ def find_separator(lines: list[Record]) -> str:
     n_lines, width = agreement[best]
     # Spaces also occur in labels. They separate only if nothing else does, or if the commas are decimal marks.
     if n_lines <= len(texts) / 2 or (best == "," and n_lines < len(texts) and ", " not in texts[-1]):
-        blank_lines, blank_width = _agreement([len(text.split()) for text in texts])
-        is_one_column = len(texts[0].split()) == 1 and not re.search(r'["\d]', lines[-1].text)
+        blank_lines, blank_width = _agreement([glance(text, BLANKS).n_cells for text in texts])
+        is_one_column = glance(texts[0], BLANKS).n_cells == 1 and not re.search(r'["\d]', lines[-1].text)
         if blank_lines > n_lines and blank_width >= width and not is_one_column:
             return BLANKS
     return best
@@ -50,20 +48,18 @@ def _is_header_comment(comment: Record, following: Record, sep: str) -> bool:
     """Whether a # line names the columns, as with PLINK 2, QIIME and numpy.savetxt."""
     if not comment.text.lstrip(' "').startswith("#"):
         return False
-    names, cells = split(comment.text.replace("#", "", 1), sep), split(following.text, sep)
-    if len(names) != len(cells) or is_lone(names) or key(cells[0]) in ID_NAMES or is_comment(following):
+    names, n_names, *_ = glance(comment.text.replace("#", "", 1), sep)
+    cells, n_cells, *_ = glance(following.text, sep)
+    if n_names != n_cells or is_lone(names) or key(cells[0]) in ID_NAMES or is_comment(following):
         return False
-    numeric = _share_of_numbers(cells[1:_GLANCE]) >= 0.5
+    numeric = _share_of_numbers(cells[1:]) >= 0.5
     return (key(names[0]) in ID_NAMES and (numeric or bool(cells[0]))) or (numeric and bool(cells[0] or not names[0]))
 
 
 def count_titles(lines: list[Record], sep: str) -> int:
     """How many lines lie above the header: titles, export details, and group names over the columns."""
-    counts, glances = [], []
-    for record in lines[:_MAX_TITLE_LINES]:
-        cells = split(record.text, sep)
-        counts.append(len(cells) - cells.count(""))
-        glances.append(cells[:_GLANCE])
+    looks = [glance(record.text, sep) for record in lines[:_MAX_TITLE_LINES]]
+    glances, counts = [look.cells for look in looks], [look.n_filled for look in looks]
     gaps = [below.line > line_after(record) for record, below in pairwise(lines[:_MAX_TITLE_LINES])]
     for at, cells in enumerate(glances[:-1]):
         if is_comment(lines[at]):
@@ -90,7 +86,6 @@ def count_titles(lines: list[Record], sep: str) -> int:
 
 def is_header(cells: list[str], below: list[str], notes: Notes) -> bool:
     """Whether a first line names the columns, given the line below it."""
-    cells, below = cells[:_GLANCE], below[:_GLANCE]
     labels = [cell for cell in cells[1:] if cell]
     numeric, numeric_below = ([bool(MEANT_AS_NUMBER(cell)) for cell in row] for row in (cells, below))
     like_below = any(numeric) and numeric == numeric_below

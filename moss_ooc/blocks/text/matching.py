@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 # R's make.names turns punctuation into dots, and puts an X before a leading digit.
 _CHANGED_BY_R = re.compile(r"[^\w\n]|_|^x(?=\d)", re.MULTILINE)
@@ -18,7 +19,11 @@ class KnownSamples:
 
     def count(self, labels: Iterable[str]) -> int:
         """How many of the known samples are among the labels, whatever their case and punctuation."""
-        return len(self._folded & _fold(list(labels))) if self._folded else 0
+        found: set[str] = set()
+        remaining = iter(labels)
+        while self._folded and (part := list(islice(remaining, 2**15))):
+            found |= self._folded & _fold(part)
+        return len(found)
 
 
 def _fold(labels: list[str]) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,8 @@ def open_text(
     known = KnownSamples(known_samples)
     with naming(path):
         layout, columns = _inspect(path, options, orientation, known, notes)
+        # From here on only the labels of the first rows are needed, and their other cells can be millions.
+        layout = replace(layout, head=layout.head[:, :1].copy())
         stream, purpose = read_rows(path, layout, columns, options, notes), f"Reading {path}"
         samples: np.ndarray | None
         features: np.ndarray | None

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import chain, compress, islice
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -83,12 +83,12 @@ def _parsed_pieces(path: str, layout: Layout, columns: Columns, options: TextFor
     threads, room = settings.current().threads, settings.free_memory() // 2
     size = max(min(PIECE_BYTES, room // (_MEMORY_PER_BYTE * (threads + 2))), min(PIECE_BYTES, 2**17))
     with closing(pieces(path, options, size, layout.first_line)) as stream:
-        opening = list(islice(stream, 1))
-        compiled = any(len(piece.text) >= COMPILED_FROM_BYTES * piece.share_read for piece in opening)
-        parser = _Parser(layout, columns, options.dtype, compiled)
+        parser = None
         waiting: deque[tuple[Future[Rows], int]] = deque()
         with ThreadPoolExecutor(threads) as pool:
-            for piece in chain(opening, stream):
+            for piece in stream:
+                is_large = len(piece.text) >= COMPILED_FROM_BYTES * piece.share_read
+                parser = parser or _Parser(layout, columns, options.dtype, compiled=is_large)
                 waiting.append((pool.submit(parser.parse, piece), parser.memory(piece)))
                 while len(waiting) > threads + 1 or (waiting and sum(cost for _, cost in waiting) > room):
                     yield waiting.popleft()[0].result()
@@ -158,9 +158,9 @@ class _Parser:
         for column in self.words:
             if (number := self.style.parse(cells[column])) is not None and number == number:
                 raise TableError(
-                    f"{self.layout.describe(column)} holds text such as {shown(max(self.layout.head[:, column]))}, "
-                    f"but also the number {shown(cells[column])} on line {line}. If it is data, correct the text or "
-                    "list it in the missing option. If not, name the column in drop_columns."
+                    f"{self.layout.describe(column)} holds text in the first rows, but the number "
+                    f"{shown(cells[column])} on line {line}. If it is data, correct the text or list it in the "
+                    "missing option. If not, name the column in drop_columns."
                 )
         chosen = list(compress(cells, self.is_value.data))
         values, texts = self.style.parse_all(chosen)

@@ -59,7 +59,7 @@ def records(path: str, options: TextFormat) -> Generator[Record]:
             start, line = 0, piece.first_line
             while start < len(piece.text):
                 end = record_end(piece.text, start)
-                yield Record(line, piece.text[start : end - 1].decode())
+                yield Record(line, str(memoryview(piece.text)[start : end - 1], "utf-8"))
                 start, line = end, line + piece.text.count(b"\n", start, end)
 
 
@@ -91,9 +91,9 @@ def _whole_records(blocks: Iterator[tuple[bytes, float]], longest: int) -> Itera
         if line_end >= 0:
             text = b"".join(held)
             cut = _last_record_end(text)
-            held = [text[cut:]]
+            held, text = [text[cut:]], text[:cut]
             if cut:
-                yield text[:cut], share_read
+                yield text, share_read
     if any(held):
         yield b"".join([*held, b"\n"]), 1.0
 
