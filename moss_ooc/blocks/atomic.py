@@ -113,6 +113,8 @@ def check_replaceable(target: Location, kind: str, overwrite: bool) -> list[str]
 @contextmanager
 def _on_disk(folder: Path) -> Iterator[None]:
     """Be the only writer of a folder, and clear away drafts before and after."""
+    if folder == Path.cwd() or os.path.ismount(folder):
+        raise FileExistsError(f"{folder} is the working folder or a whole disk. Name a new folder inside it.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder.with_name(f".{folder.name}.lock"))
     try:

@@ -37,7 +37,12 @@ def redact(url: str | os.PathLike[str]) -> str:
 
 
 def local_path(path: str | os.PathLike[str]) -> Path:
-    return Path(os.fspath(path).removeprefix("file://")).expanduser()
+    name = os.fspath(path).removeprefix("file://")
+    if re.match(r"[a-z][a-z0-9]+:/", name):
+        raise ValueError(
+            f"{redact(name.replace(':/', '://', 1))} is a URL that lost a slash. Give it as text, not a Path."
+        )
+    return Path(name).expanduser()
 
 
 class Location:

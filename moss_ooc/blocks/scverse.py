@@ -113,7 +113,7 @@ def open_tenx(path: Path) -> Block:
     if _BYTES_PER_ENTRY * n_entries > (free := settings.free_memory()):
         raise ValueError(
             f"{origin} declares {n_entries:,} entries, which take {size_text(_BYTES_PER_ENTRY * n_entries)} to sort, "
-            f"but only {size_text(free)} is left. Raise the memory option, or give Cell Ranger's .h5, which is streamed."
+            f"but only {size_text(free)} is left. Raise the memory option, or give the .h5 file, which is streamed."
         )
     source = SparseSource(coo_array(_parsed(matrix, mmread)), origin)
     # Counts are parsed as int64, which would have every pass work in float64.

@@ -49,6 +49,11 @@ def damaged(location: Location, key: str, problem: str, block_name: str | None =
     part = "chunk" if "c" in key.split("/") else "file"
     finding = f"{part} {key} {problem}"
     where = str(location) if block_name is None else f"Block {block_name!r}: {location}"
+    if location.folder and not location.folder.exists():
+        return DamagedStoreError(
+            f"{where} has been removed, or cannot be seen from this process. On a cluster, stores and the scratch "
+            "folder have to lie where every worker can read them."
+        )
     error = DamagedStoreError(
         f"{where}: {finding}. The store is damaged, or was replaced after it was opened. "
         "If opening it again does not help, copy or write it again; `moss-ooc verify` lists every bad chunk."

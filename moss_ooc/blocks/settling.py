@@ -10,6 +10,8 @@ from moss_ooc.blocks.block import TEXT, as_text
 from moss_ooc.blocks.files import check_readable, kind_of
 from moss_ooc.blocks.text import peek
 from moss_ooc.blocks.text.matching import KnownSamples
+from moss_ooc.blocks.text.orientation import rows_are_samples
+from moss_ooc.blocks.text.reporting import Notes
 
 Sides = tuple[np.ndarray, np.ndarray]
 
@@ -37,7 +39,10 @@ def next_to_settle(tables: Mapping[str, Sides], known: np.ndarray | None) -> tup
         # Every block has the samples, and only some share features. If both sides are everywhere, neither tells.
         shared = [side for side in sides if others and all(other.count(side) > _share_needed(side) for other in others)]
         if len(shared) == 1:
-            return name, shared[0]
+            rest = sides[shared[0] is sides[0]]
+            # Tables of the same genes in different cohorts are a mistake, which turning them round would hide.
+            if rows_are_samples("", shared[0], rest, KnownSamples(None), Notes()):
+                return name, shared[0]
     return next(iter(tables)), None
 
 

@@ -53,6 +53,11 @@ class StoreSource(Source):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("checksums", "attributes")}
 
+    def __copy__(self) -> StoreSource:
+        twin = object.__new__(StoreSource)
+        vars(twin).update(vars(self))
+        return twin
+
     @cached_property
     def checksums(self) -> np.ndarray:
         """The CRC-32C of each chunk. Workers read it for themselves, so that this source pickles small."""

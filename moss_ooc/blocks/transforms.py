@@ -8,7 +8,6 @@ import numpy as np
 
 from moss_ooc.blocks.block import Block
 from moss_ooc.blocks.casting import BadValue, checked_cast, refuse
-from moss_ooc.blocks.source import Source
 from moss_ooc.blocks.spans import fingerprint_of, tiles
 from moss_ooc.blocks.views import View
 from moss_ooc.messages import examples
@@ -18,12 +17,26 @@ TRANSFORMS = ("log1p", "log_cpm")
 _NEGATIVE = "is {}, but a log transform needs counts of 0 or more. If the values are logs already, leave transform out"
 
 
+class _Labels:
+    """A block's labels, for errors. They do not travel to workers, whose errors give positions."""
+
+    def __init__(self, block: Block) -> None:
+        self.block: Block | None = block
+        self.origin = block.origin
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"block": None, "origin": self.origin}
+
+    def error(self, bad: BadValue) -> ValueError:
+        return ValueError(f"{self.origin}: {bad}") if self.block is None else bad.labelled(self.block)
+
+
 class Logged(View):
     """log(1 + count x factor), with one factor a sample, or none."""
 
-    def __init__(self, counts: Source, origin: str, factors: np.ndarray | None = None) -> None:
-        super().__init__(counts)
-        self.dtype, self._origin = counts.compute_dtype, origin
+    def __init__(self, counts: Block, factors: np.ndarray | None = None) -> None:
+        super().__init__(counts.source)
+        self.dtype, self._labels = counts.source.compute_dtype, _Labels(counts)
         self._factors = None if factors is None else factors.astype(self.dtype)
 
     def fingerprint(self) -> str:
@@ -39,8 +52,8 @@ class Logged(View):
     def _log(self, counts: np.ndarray, features: range | np.ndarray, samples: slice) -> np.ndarray:
         if counts.dtype.kind != "u" and (counts < 0).any():
             row, column = np.argwhere(counts < 0)[0]
-            problem = f"of {self._origin} {_NEGATIVE.format(counts[row, column])}"
-            raise ValueError(str(BadValue(features[row], range(self.shape[1])[samples][column], problem)))
+            sample = range(self.shape[1])[samples][column]
+            raise self._labels.error(BadValue(features[row], sample, _NEGATIVE.format(counts[row, column])))
         if self._factors is None:
             return np.log1p(counts, dtype=self.dtype)
         scaled = counts * self._factors[samples]
@@ -54,7 +67,7 @@ def transformed(block: Block, transform: str | None) -> Block:
         raise ValueError(f"{block.origin} holds genotypes, and transform={transform!r} is for counts. Leave it out.")
     factors = 1e6 / _library_sizes(block) if transform == "log_cpm" else None
     note = "Values are log(1 + count)." if factors is None else "Values are log(1 + counts per million)."
-    return replace(block, source=Logged(block.source, block.origin, factors), notes=(*block.notes, note))
+    return replace(block, source=Logged(block, factors), notes=(*block.notes, note))
 
 
 def _library_sizes(block: Block) -> np.ndarray:

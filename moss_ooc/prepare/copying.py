@@ -31,6 +31,8 @@ Piece = tuple[slice, slice]
 # Going through a scratch copy costs a write and a read more, so it pays beyond this many reads of the source.
 _MOST_REREADING = 3.0
 _MOST_CHUNKS = 10_000_000
+# However much memory is free, a task takes no more than this beyond what one chunk needs.
+_TASK_BYTES = 2**28
 # How well values compress is unknown beforehand. A disk with less than this share of their size is hopeless.
 _BEST_COMPRESSION = 0.02
 
@@ -78,6 +80,7 @@ def write_store(
     job = _Job(source, grid, draft)
     local = source.resident or source.needs_staging or any(getattr(part, "keep_alive", None) for part in leaves(source))
     threads, memory = _share_memory(job, block.origin, local)
+    memory = min(memory, _TASK_BYTES + 2 * layout.piece_memory(source, job.chunk, job.cell_bytes))
     piece = layout.choose_piece(source, job.chunk, job.cell_bytes, memory)
     with ExitStack() as stack:
         if chunks is None and math.prod(layout.rereading(source, piece)) > _MOST_REREADING:

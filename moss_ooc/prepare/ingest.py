@@ -112,10 +112,10 @@ def verify(path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] |
         If anything is missing, cut short, changed or misplaced. The message names every bad chunk.
     """
     seal = read_seal(Location(path, storage_options))
-    problems = sum(seal.location.each(lambda key: _problems(partial(seal.read, key)), seal.files), [])
+    problems = _problems(seal.location, [partial(seal.read, key) for key in seal.files])
     n_files = len(seal.files)
     # Without their description and their checksums, the chunks of values cannot be judged.
-    if seal.kind == "block" and not _problems(lambda: StoreSource(seal).checksums):
+    if seal.kind == "block" and not _problems(seal.location, [lambda: StoreSource(seal).checksums]):
         source = StoreSource(seal)
         chunks = list(product(*map(range, source.grid.counts)))
         pieces = [chunks[start : start + _CHUNKS_PER_TASK] for start in range(0, len(chunks), _CHUNKS_PER_TASK)]
@@ -129,12 +129,17 @@ def verify(path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] |
 
 
 def _check_chunks(source: StoreSource, chunks: list[tuple[int, int]]) -> Partial:
-    return {"problems": sum(source.location.each(lambda at: _problems(partial(source.checked_bytes, *at)), chunks), [])}
+    return {"problems": _problems(source.location, [partial(source.checked_bytes, *chunk) for chunk in chunks])}
 
 
-def _problems(read: Callable[[], object]) -> list[str]:
-    try:
-        read()
-    except DamagedStoreError as error:
-        return [error.finding]
-    return []
+def _problems(location: Location, reads: list[Callable[[], object]]) -> list[str]:
+    def problem(read: Callable[[], object]) -> str:
+        try:
+            read()
+        except DamagedStoreError as error:
+            if not error.finding:
+                raise
+            return error.finding
+        return ""
+
+    return list(filter(None, location.each(problem, reads)))
