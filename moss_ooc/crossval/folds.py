@@ -11,8 +11,8 @@ import pandas as pd
 from moss_ooc.messages import counted, examples, muted
 from moss_ooc.prepare.omics import Omics
 
-# A numeric column with more values than this is a measurement, and is stratified by rank.
-_MOST_NUMERIC_CLASSES = 20
+# A numeric column with more values than this is a measurement, and is cut at its quantiles.
+_MOST_NUMERIC_CLASSES, _QUANTILE_CLASSES = 20, 5
 
 
 def per_sample(data: Omics, table: Any, what: str) -> pd.Series:
@@ -36,7 +36,7 @@ def assign_folds(data: Omics, folds: Any, stratify: Any, groups: Any, rng: np.ra
         return given_folds(per_sample(data, folds, "fold"))
     units, strata = sampling_units(data, groups), stratum_codes(data, stratify)
     most = int(units.max()) + 1
-    if isinstance(folds, bool) or not isinstance(folds, Integral) or not 2 <= folds <= most:
+    if isinstance(folds, bool) or not isinstance(folds, Integral) or not 2 <= int(folds) <= most:
         what = counted(most, "sample" if groups is None else "group")
         raise ValueError(
             f"folds={folds!r} is not possible with {what}. Ask for at least 2 folds, and one at most each."
@@ -46,8 +46,7 @@ def assign_folds(data: Omics, folds: Any, stratify: Any, groups: Any, rng: np.ra
         codes = np.empty(most, int)
         codes[np.lexsort((draw[units], strata))] = np.arange(most) % int(folds)
     else:
-        classes = np.minimum(strata * _MOST_NUMERIC_CLASSES // (strata.max() + 1), strata)
-        codes = _pack_groups(units, classes, int(folds), draw)[units]
+        codes = _pack_groups(units, strata, int(folds), draw)[units]
     return pd.Series(codes + 1, pd.Index(data.sample_ids.astype(object), name="sample"), name="fold")
 
 
@@ -75,12 +74,14 @@ def sampling_units(data: Omics, groups: Any) -> np.ndarray:
 
 
 def stratum_codes(data: Omics, stratify: Any) -> np.ndarray:
-    """Codes from 0 of the classes, or the ranks of a measurement. Samples with no value form a stratum."""
+    """Codes from 0 of the classes, or the fifths of a measurement. Samples with no value form a stratum."""
     if stratify is None:
         return np.zeros(data.n_samples, int)
     with muted():
         values = per_sample(data, stratify, "stratify")
-    keys = values if pd.api.types.is_numeric_dtype(values) else values.astype(object).map(str, na_action="ignore")
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_NUMERIC_CLASSES:
+        values = pd.qcut(values, _QUANTILE_CLASSES, labels=False, duplicates="drop")
+    keys = values.astype(object).map(str, na_action="ignore")
     return pd.factorize(keys, sort=True, use_na_sentinel=False)[0]
 
 

@@ -27,25 +27,33 @@ class Match:
         return out
 
 
-def match(full: np.ndarray, refit: np.ndarray) -> Match:
+def match(full: np.ndarray, refit: np.ndarray, *, cautious: bool = True) -> Match:
     """Match by the contributions (blocks, samples, components) of the refit's training samples, with 0 for gaps.
 
     One order and one sign serve all blocks. Similarity ignores the signs of single blocks, because the full fit
-    chose those to suit the held-out samples too.
+    chose those to suit the held-out samples too. Where no sample is held out, there is no need to be ``cautious``.
     """
     lengths = [np.sqrt(np.square(parts).sum(axis=(0, 1))) for parts in (full, refit)]
     cosines = full.transpose(0, 2, 1) @ refit / np.maximum(np.outer(*lengths), np.finfo(float).tiny)
-    similarity = np.abs(cosines).sum(axis=0)
-    index = np.full(full.shape[2], -1)
-    spare = np.flatnonzero(lengths[1]).tolist()
-    merit = similarity + _MARGIN * np.eye(*similarity.shape)
-    for ours, theirs in sorted(np.argwhere(similarity >= _UNMISTAKABLE).tolist(), key=lambda at: -merit[*at]):
-        if index[ours] < 0 and theirs in spare and merit[ours, theirs] >= merit[ours, ours : ours + 1].sum():
-            index[ours] = theirs
-            spare.remove(theirs)
-    for ours, theirs in zip(np.flatnonzero(index < 0), spare, strict=False):
-        index[ours] = theirs
+    similarity = np.abs(cosines).sum(axis=0) if cautious else np.abs(cosines.sum(axis=0))
+    index = _paired(
+        similarity, np.flatnonzero(lengths[1]).tolist(), *((_UNMISTAKABLE, _MARGIN) if cautious else (0, 0))
+    )
     sign, matched, found = np.zeros(len(index), int), np.zeros(len(index)), np.flatnonzero(index >= 0)
     sign[found] = np.where(cosines.sum(axis=0)[found, index[found]] < 0, -1, 1)
     matched[found] = similarity[found, index[found]]
     return Match(index, sign, matched)
+
+
+def _paired(similarity: np.ndarray, spare: list[int], least: float, margin: float) -> np.ndarray:
+    """The most similar pairs first; what is left, in its own order."""
+    index = np.full(len(similarity), -1)
+    merit = similarity + margin * np.eye(*similarity.shape)
+    for ours, theirs in sorted(np.argwhere(similarity > least).tolist(), key=lambda at: -merit[*at]):
+        staying = merit[ours, ours] if ours in spare else 0
+        if index[ours] < 0 and theirs in spare and merit[ours, theirs] >= staying:
+            index[ours] = theirs
+            spare.remove(theirs)
+    rest = np.flatnonzero(index < 0)[: len(spare)]
+    index[rest] = spare[: len(rest)]
+    return index

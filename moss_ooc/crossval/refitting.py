@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 
 from moss_ooc.crossval.folds import per_sample
 from moss_ooc.crossval.training import TrainingBlocks
-from moss_ooc.engine.job import Job, current_job
+from moss_ooc.engine.job import Job
 from moss_ooc.engine.lockstep import sharers
 from moss_ooc.messages import ConvergenceWarning, MossWarning, counted, examples, muted, warn
 from moss_ooc.methods.fit import Fit
@@ -24,6 +24,8 @@ from moss_ooc.prepare.omics import Omics
 
 # Past this many fits the reading is a small part of a pass, and smaller shares of memory only slow each fit.
 _WIDEST_WAVE = 24
+# The plan leaves about this share of the fits' memory unassigned.
+_SLACK = 0.08
 _REFUSAL = "The memory budget is too small"
 
 
@@ -49,6 +51,11 @@ class Method:
             return key == "labels" and value is not None
         is_sequence = isinstance(value, list | np.ndarray | pd.Series | pd.Categorical) and np.ndim(value) == 1
         return is_sequence and len(value) == self.data.n_samples
+
+    @property
+    def labels(self) -> Any:
+        """The class of each sample, if the method is given any."""
+        return self.followers["labels"].values if "labels" in self.followers else None
 
     def keywords_for(self, samples: np.ndarray) -> dict[str, Any]:
         return self.keywords | {key: values.values[samples] for key, values in self.followers.items()}
@@ -89,10 +96,17 @@ class Refit:
 class Waves:
     """Runs fits side by side, and fewer at a time whenever the memory plan refuses."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, call: str, arguments: dict[str, Any]) -> None:
+        self._arguments = plain(arguments)
+        job.declare(call, self._arguments)
         self._job, self._spent, self._width = job, job.meter(), _WIDEST_WAVE
         self._unconverged: list[str] = []
-        self._residual = 0.0
+        self._residual = self._held = 0.0
+
+    def hold(self, nbytes: float, what: str) -> None:
+        """Take memory that stays in use out of what the later waves may share."""
+        self._held += nbytes
+        self._job.require(self._held, what)
 
     def fit(self, subsets: Sequence[Subset]) -> Iterator[list[Refit]]:
         """The fits in order, a wave at a time. Each list is emptied when the next is asked for."""
@@ -110,7 +124,7 @@ class Waves:
             yield refits
             refits.clear()
 
-    def report(self, fit: Fit, data: Omics, arguments: dict[str, Any]) -> tuple[Run, list[str]]:
+    def report(self, fit: Fit, data: Omics) -> tuple[Run, list[str]]:
         """The record of the whole call, and notes on its refits. Gives the warnings that the fits held back."""
         if own := [note for note in fit.notes if note not in data.notes]:
             warn(" ".join(own), MossWarning if fit.run.converged else ConvergenceWarning)
@@ -126,15 +140,20 @@ class Waves:
             **self._spent(),
             converged=fit.run.converged and not self._unconverged,
             residual=max(fit.run.residual, self._residual),
-            arguments=plain(arguments) | {"method": fit.run.arguments},
+            arguments=self._arguments | {"fit": fit.run.arguments},
         )
         return run, notes
 
     def _wave(self, wave: Sequence[Subset]) -> list[Refit]:
         opened: list[TrainingBlocks] = []
+        seats: list[Callable[[], Refit | ValueError | None]]
         seats = [partial(self._seat, subset, opened, first=not seat) for seat, subset in enumerate(wave)]
+        if self._held:
+            # Memory is shared out by seat, so empty seats stand for what is held.
+            free = min(1 + _SLACK - self._held / self._job.workspace, 1)
+            seats += [_empty_seat] * math.ceil(len(wave) * (1 / free - 1))
         refits = []
-        for subset, outcome in zip(wave, self._job.together(seats), strict=True):
+        for subset, outcome in zip(wave, self._job.together(seats), strict=False):
             if outcome is None:
                 self._width = 1
                 break
@@ -175,22 +194,14 @@ class Waves:
         return Refit(fit, _fitted_samples(fit, data, samples, method.data))
 
 
-@contextmanager
-def holding(nbytes: float, what: str) -> Iterator[None]:
-    """Take memory that stays in use between waves out of what the fits may share."""
-    job = current_job()
-    job.require(nbytes, what)
-    job.plan = replace(job.plan, driver_memory=job.plan.driver_memory - nbytes)
-    try:
-        yield
-    finally:
-        job.plan = replace(job.plan, driver_memory=job.plan.driver_memory + nbytes)
-
-
 def fit_bytes(fit: Fit) -> int:
     arrays = [fit.parts, fit.left, *fit.vectors.values(), *fit.q_values.values()]
     statistics = [array for model in fit.models.values() for array in model.stats.arrays().values()]
     return sum(array.nbytes for array in arrays) * (2 if fit.dense_start else 1) + sum(a.nbytes for a in statistics)
+
+
+def _empty_seat() -> None:
+    """Takes a share of memory, and leaves it unused."""
 
 
 def _no_pass(job: Job, requests: list[None]) -> list[None]:

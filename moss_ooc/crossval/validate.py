@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import partial
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 
 from moss_ooc.crossval.folds import assign_folds, permuted
 from moss_ooc.crossval.matching import match
-from moss_ooc.crossval.refitting import Method, Refit, Subset, Waves, fit_bytes, holding
+from moss_ooc.crossval.refitting import Method, Refit, Subset, Waves, fit_bytes
 from moss_ooc.crossval.result import CrossValidation
 from moss_ooc.crossval.scaling import check_scaling
 from moss_ooc.engine.job import running
@@ -68,14 +68,14 @@ def validate_together(
     function: Any, data: Any, variants: Sequence[dict[str, Any]], **settings: Any
 ) -> list[CrossValidation]:
     """Cross-validate one method under several sets of keywords, on the same folds and in the same passes."""
-    with running("Cross-validating") as job, ExitStack() as held:
-        waves, data = Waves(job), as_omics(data)
+    with running("Cross-validating") as job:
+        waves, data = Waves(job, "cross_validate", settings | {"keywords": variants}), as_omics(data)
         folding, shuffling = np.random.default_rng(settings["rng"]).spawn(2)
         data = permuted(data, shuffling) if settings["permute"] else data
         methods = [Method(function, data, keywords) for keywords in variants]
         stratify = settings["stratify"]
-        if stratify is None and np.isscalar(settings["folds"]) and "labels" in methods[0].followers:
-            stratify = None if isinstance(settings["folds"], str) else methods[0].followers["labels"].values
+        if stratify is None and isinstance(settings["folds"], Number):
+            stratify = methods[0].labels
         folds = assign_folds(data, settings["folds"], stratify, settings["groups"], folding)
         check_scaling(settings["scaling"], settings["pooled"], folds)
         codes, names = pd.factorize(folds, sort=True)
@@ -83,9 +83,8 @@ def validate_together(
         subsets = [Subset(method) for method in methods]
         places: list[tuple[_Tally, int | None]] = [(tally, None) for tally in tallies]
         for method, tally in zip(methods, tallies, strict=True):
-            for code, name in enumerate(names):
-                subsets.append(Subset(method, f"fold {name}", partial(tally.training, code)))
-                places.append((tally, code))
+            subsets += [Subset(method, f"fold {name}", partial(tally.training, at)) for at, name in enumerate(names)]
+            places += [(tally, at) for at in range(len(names))]
         waiting = iter(places)
         for refits in waves.fit(subsets):
             projections, kept = [], 0
@@ -96,7 +95,7 @@ def validate_together(
                     projections.append(partial(tally.add, code, refit))
             job.together(projections)
             del projections, refit
-            held.enter_context(holding(kept, "keeping the full fit and the contributions"))
+            waves.hold(kept, "keeping the full fit and the contributions")
         return [tally.result(folds, waves, settings) for tally in tallies]
 
 
@@ -128,7 +127,8 @@ class _Tally:
                 projected = block_parts(self._data.take(unseen), {name: fit.models[name] for name in used}, fit.vectors)
             parts[[blocks.index(name) for name in used]] = projected
             # Close components mix differently in each fold. Undoing that lets samples of different folds be compared.
-            self._placed[:, unseen] = parts @ np.linalg.lstsq(np.vstack(trained), np.vstack(reference), rcond=1e-8)[0]
+            turn = np.linalg.lstsq(np.concatenate(trained), np.concatenate(reference), rcond=1e-8)[0]
+            self._placed[:, unseen] = parts @ turn
         self._held_out[:, unseen] = matched.apply(parts)
         self._matches[code] = pd.DataFrame(
             {
@@ -146,7 +146,7 @@ class _Tally:
         absent[:, self._full.samples] = [~model.present for model in fit.models.values()]
         for values in (self._parts, self._held_out, self._placed):
             values[absent] = np.nan
-        run, notes = waves.report(fit, self._data, settings)
+        run, notes = waves.report(fit, self._data)
         return CrossValidation(
             method=fit.method,
             blocks=fit.blocks,
