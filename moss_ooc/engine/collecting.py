@@ -9,28 +9,33 @@ from typing import Any
 import numpy as np
 
 from moss_ooc.engine.job import Job
-from moss_ooc.engine.reduction import Partial, reduce_pieces
+from moss_ooc.engine.plan import Plan
+from moss_ooc.engine.reduction import Partial, is_rows, reduce_pieces
 
 
 def run_pass(
     job: Job,
+    plan: Plan,
     work: Callable[[Any, Any], Partial],
     shared: Any,
     pieces: Sequence[Any],
     *,
     task_bytes: float,
+    rows_bytes: float,
     what: str,
     length_of: Callable[[Any], int],
 ) -> Partial:
-    """Reduce the pieces, which have ``nbytes``, within the job's memory plan and with progress.
+    """Reduce the pieces, which have ``nbytes``, where ``plan`` says, within its memory and with progress.
 
     A key of four parts, ``(*name, first row)``, marks rows of the output ``name`` of length ``length_of(name)``.
+    ``rows_bytes`` is the size of all such rows.
     """
     outputs: dict[Hashable, np.ndarray] = {}
     lock = Lock()
 
     def place_rows(partial: Partial) -> Partial:
-        for key in [key for key in partial if isinstance(key, tuple) and len(key) == 4]:
+        keys: list[Any] = [key for key in partial if is_rows(key)]
+        for key in keys:
             name, first, rows = key[:3], key[3], partial.pop(key)
             with lock:
                 if name not in outputs:
@@ -38,12 +43,17 @@ def run_pass(
             outputs[name][first : first + len(rows)] = rows
         return partial
 
-    threads = job.plan.threads_for(task_bytes, what)
-    job.begin_pass(sum(piece.nbytes for piece in pieces))
-    local = not job.plan.on_cluster
-    # On threads, rows go to their place as each task ends, so that they are never held twice.
-    task = (lambda shared, piece: place_rows(work(shared, piece))) if local else work
-    sums = reduce_pieces(
-        task, shared, pieces, threads=threads, local=local, on_done=lambda piece: job.progress.advance(piece.nbytes)
-    )
+    def advance(piece: Any) -> None:
+        job.progress.advance(piece.nbytes)
+
+    threads = plan.threads_for(task_bytes, what)
+    # Rows go to their place as each task ends, so that they are never held twice.
+    if plan.on_cluster and job.cluster is not None:
+        sums = job.cluster.reduce(
+            work, shared, pieces, on_done=advance, workers=plan.workers, take_rows=place_rows, rows_bytes=rows_bytes
+        )
+    else:
+        sums = reduce_pieces(
+            lambda *given: place_rows(work(*given)), shared, pieces, threads=threads, local=True, on_done=advance
+        )
     return place_rows(sums) | outputs

@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, cached_property
-from threading import Lock
+from functools import cache
+from threading import Lock, RLock
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS has to be loaded before the thread pools are listed)
 from threadpoolctl import ThreadpoolController
 
 from moss_ooc import settings
 from moss_ooc.blocks.source import Source
+from moss_ooc.blocks.views import leaves
+from moss_ooc.engine.checkpoint import Checkpoint
 from moss_ooc.engine.lockstep import Lockstep, sharers
 from moss_ooc.engine.plan import Plan
+from moss_ooc.engine.reduction import active_client
 from moss_ooc.progress import Progress
+
+if TYPE_CHECKING:
+    from moss_ooc.engine.cluster import Cluster
 
 Result = TypeVar("Result")
 # Serves the requests of every fit that waits, in one pass, and answers in their order.
 Server = Callable[["Job", list[Any]], list[Any]]
+
+# A pass over a scratch copy of up to this size takes less time than a round trip to the workers.
+SMALL_SCRATCH_BYTES = 2**26
 
 _CURRENT: ContextVar[Job | None] = ContextVar("moss_ooc_job", default=None)
 
@@ -39,11 +48,48 @@ class Job:
         self._reads: Counter[Source] = Counter()
         self._fingerprints: dict[Source, str] = {}
         self._lockstep = Lockstep(self._serve)
+        self._planning = RLock()
+        self._plans: tuple[Plan, Plan] | None = None
+        self._on_workers: dict[Source, bool] = {}
+        folder, client = settings.current().checkpoint, active_client()
+        self.checkpoint = None if folder is None else Checkpoint(folder, progress.label)
+        self.cluster: Cluster | None = None
+        if client is not None:
+            from moss_ooc.engine import cluster
 
-    @cached_property
+            self.cluster = cluster.Cluster(client)
+
+    def declare(self, method: str, arguments: Mapping[str, Any]) -> None:
+        """Name the call, so that a checkpoint made with other arguments is refused. Only the outermost counts."""
+        if self.checkpoint is not None:
+            self.checkpoint.declare(method, arguments)
+
+    def admit(self, source: Source, name: str | None = None) -> bool:
+        """Settle who reads this source, and say whether workers do.
+
+        What only this process holds, in memory or in a scratch folder, is read by its own threads.
+        """
+        with self._planning:
+            if source not in self._on_workers:
+                self._on_workers[source] = self._suits_workers(source)
+                if self.checkpoint is not None:
+                    self.checkpoint.sources.append(source)
+            if self.cluster is not None and name is not None:
+                self.cluster.names[source] = name
+            return self._on_workers[source]
+
+    @property
     def plan(self) -> Plan:
-        """Made on first use, when the inputs are open and the kernels loaded."""
-        return Plan.now()
+        """What steers the solvers' routes. It is made on first use, when the inputs are open, and never changes."""
+        return self._planned()[0]
+
+    def plans_for(self, groups: Iterable[Sequence[Source]]) -> dict[Plan, list[int]]:
+        """Where groups of sources are read in this pass, by their positions: here, or on the workers there are now."""
+        remote = [all(self.admit(source) for source in sources) for sources in groups]
+        plans = {False: self._planned()[1]}
+        if self.cluster is not None and any(remote):
+            plans[True] = plans[False].on(self.cluster.workers(), least=self.plan.per_task)
+        return {plans[place]: [i for i, own in enumerate(remote) if own == place] for place in sorted(set(remote))}
 
     @property
     def workspace(self) -> float:
@@ -59,15 +105,52 @@ class Job:
 
     def together(self, fits: Sequence[Callable[[], Result]]) -> list[Result]:
         """Run plain blocking code side by side, so that one read of the data serves them all."""
+        if self.checkpoint is not None:
+            self.checkpoint.open()  # Before the fits race to admit their sources, which name the job.
         return self._lockstep.together(fits)
 
     def _serve(self, server: Server, requests: list[Any]) -> list[Any]:
-        return server(self, requests)
+        if self.checkpoint is None:
+            return server(self, requests)
+
+        def serve() -> tuple[list[Any], int]:
+            before = self.bytes_read
+            return server(self, requests), self.bytes_read - before
+
+        self._planned()
+        return self.checkpoint.answer((server, requests), serve)
+
+    def _suits_workers(self, source: Source) -> bool:
+        if self.cluster is None or source.resident:
+            return False
+        if not any(getattr(part, "keep_alive", None) for part in leaves(source)):
+            return True
+        return (
+            source.nbytes > SMALL_SCRATCH_BYTES and bool(self.cluster.workers()) and not self.cluster.blind_to(source)
+        )
+
+    def _planned(self) -> tuple[Plan, Plan]:
+        """The plan for routes, and the one for this process's threads."""
+        with self._planning:
+            if self._plans is None:
+                routes = here = Plan.now()
+                places = set(self._on_workers.values())
+                if (
+                    self.cluster is not None
+                    and places != {False}
+                    and (workers := self.cluster.workers(wait=bool(places)))
+                ):
+                    routes = here.on(workers, most=math.inf if places == {True} else here.per_task)
+                self._plans = routes if self.checkpoint is None else self.checkpoint.plan(routes), here
+            return self._plans
 
     def close(self) -> None:
         """Let go of the sources now, so that scratch copies are removed without waiting for the collector."""
-        for sources in (self.staged, self._reads, self._fingerprints):
+        for sources in (self.staged, self._reads, self._fingerprints, self._on_workers):
             sources.clear()
+        for part in (self.cluster, self.checkpoint):
+            if part is not None:
+                part.close()
 
     def begin_pass(self, nbytes: float) -> None:
         self.passes_ahead = max(self.passes_ahead - 1, 0)
@@ -112,6 +195,8 @@ def running(label: str) -> Iterator[Job]:
         token = _CURRENT.set(job := Job(progress))
         try:
             yield job
+            if job.checkpoint is not None:
+                job.checkpoint.finish()
         finally:
             _CURRENT.reset(token)
             job.close()
@@ -126,7 +211,9 @@ def current_job() -> Job:
 
 def local_threads() -> int:
     """Threads for the calling fit's own arithmetic, between passes."""
-    return max(1, settings.current().threads // sharers())
+    job = _CURRENT.get()
+    threads = settings.current().threads if job is None or job.checkpoint is None else job.checkpoint.threads
+    return max(1, threads // sharers())
 
 
 @cache

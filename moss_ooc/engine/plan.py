@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
 from moss_ooc import settings
 from moss_ooc.blocks.source import Source
-from moss_ooc.engine.reduction import active_client
+from moss_ooc.engine.reduction import Worker
 from moss_ooc.messages import size_text
 
 # A tile is read once and then swept twice, so it should stay in the last-level cache.
@@ -83,17 +83,29 @@ class Plan:
     driver_memory: float
     slots: int
     on_cluster: bool
+    workers: dict[str, Worker] | None = field(default=None, compare=False)
 
     @classmethod
     def now(cls) -> Plan:
+        """For this process's threads."""
         free = settings.free_memory()
-        client = active_client()
-        if client is None:
-            return cls(free * _TASK_SHARE, free * _DRIVER_SHARE, settings.current().threads, False)
-        workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
-        slots = sum(worker["nthreads"] for worker in workers) or 1
-        limits = [worker["memory_limit"] / worker["nthreads"] for worker in workers if worker["memory_limit"]]
-        return cls(min(limits, default=free) * _WORKER_SHARE * _TASK_SHARE * slots, free * _DRIVER_SHARE, slots, True)
+        return cls(free * _TASK_SHARE, free * _DRIVER_SHARE, settings.current().threads, False)
+
+    def on(self, workers: dict[str, Worker], *, least: float = 0, most: float = np.inf) -> Plan:
+        """The same solver with its tasks on workers, each of which gets at most ``most`` bytes.
+
+        Workers that cannot give a task ``least`` bytes are left out, unless none can. One without a memory limit
+        is taken to be like this machine.
+        """
+        shares = {
+            address: (memory * _WORKER_SHARE * _TASK_SHARE if memory else self.task_memory) / threads
+            for address, (threads, memory) in workers.items()
+        }
+        chosen = {address: workers[address] for address in workers if shares[address] >= least * (1 - 1e-9)} or workers
+        slots = sum(worker.threads for worker in chosen.values())
+        return Plan(
+            min(most, *(shares[address] for address in chosen)) * slots, self.driver_memory, slots, True, chosen
+        )
 
     @property
     def per_task(self) -> float:
@@ -108,7 +120,7 @@ class Plan:
         """How many tasks of this size may run at once. Raises if not even one fits."""
         limit = self.largest_task
         if task_bytes > limit:
-            extra = size_text((task_bytes - limit) / _TASK_SHARE)
+            extra = size_text((task_bytes - limit) / _TASK_SHARE / (_WORKER_SHARE if self.on_cluster else 1))
             fix = f"Give each worker thread {extra} more." if self.on_cluster else f"Raise memory by {extra} or more."
             raise ValueError(f"The memory budget is too small: {what} needs {size_text(task_bytes)} at a time. {fix}")
         return int(min(self.slots, self.task_memory // max(task_bytes, 1)))
@@ -124,6 +136,7 @@ class Plan:
 
     def task_size(self, total_bytes: float, output_bytes: float) -> float:
         """Bytes of data for one task: enough tasks to share out evenly, few enough for a small graph."""
-        even = min(total_bytes / (6 * self.slots), _LARGEST_TASK_BYTES)
+        # Workers get their pieces in batches, which come out more nearly equal if the pieces are small.
+        even = min(total_bytes / ((16 if self.on_cluster else 6) * self.slots), _LARGEST_TASK_BYTES)
         worth_its_output = min(32 * output_bytes, total_bytes / self.slots)
         return max(even, SMALLEST_TASK_BYTES, worth_its_output, total_bytes / max(512, 16 * self.slots))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 from dask import threaded
@@ -15,6 +15,11 @@ from moss_ooc import settings
 Partial = dict[Hashable, Any]
 Shared = TypeVar("Shared")
 Piece = TypeVar("Piece")
+
+
+class Worker(NamedTuple):
+    threads: int
+    memory: float | None
 
 
 def reduce_pieces(
@@ -28,14 +33,14 @@ def reduce_pieces(
 ) -> Partial:
     """Run ``work(shared, piece)`` for every piece, and add up the values that have the same key.
 
-    The tree depends on the pieces' order alone, so every scheduler gives the same bits. An active
-    ``distributed.Client`` does the work unless ``local`` is set.
+    On threads the tree depends on the pieces' order alone, so every run gives the same bits. An active
+    ``distributed.Client`` does the work unless ``local`` is set; its tree follows the workers.
     """
     client = None if local else active_client()
     if client is not None:
-        from moss_ooc.engine.cluster import reduce_on_cluster
+        from moss_ooc.engine.cluster import Cluster
 
-        return reduce_on_cluster(client, work, shared, pieces, on_done)
+        return Cluster(client).reduce(work, shared, pieces, on_done=on_done)
 
     def leaf(index: int) -> Partial:
         partial = work(shared, pieces[index])
@@ -49,12 +54,12 @@ def reduce_pieces(
     return threaded.get(graph, root, num_workers=threads or settings.current().threads)
 
 
-def summing_tree(leaves: list[Task], name: str, fan_in: int = 2) -> tuple[dict[Any, Task], Any]:
+def summing_tree(leaves: list[Task], name: str) -> tuple[dict[Any, Task], Any]:
     """A graph that adds up the leaves, and the key of its root."""
     graph = {task.key: task for task in leaves}
     level = list(graph)
     while len(level) > 1:
-        groups = [level[start : start + fan_in] for start in range(0, len(level), fan_in)]
+        groups = [level[start : start + 2] for start in range(0, len(level), 2)]
         level = [(name, len(graph) + offset) for offset in range(len(groups))]
         graph |= {key: Task(key, add, *map(TaskRef, group)) for key, group in zip(level, groups, strict=True)}
     return graph, level[0]
@@ -66,6 +71,11 @@ def add(*partials: Partial) -> Partial:
         for key, value in partial.items():
             total[key] = total[key] + value if key in total else value
     return total
+
+
+def is_rows(key: Hashable) -> bool:
+    """A key of four parts, ``(*name, first row)``, marks rows of a long output, which are not summed."""
+    return isinstance(key, tuple) and len(key) == 4
 
 
 def active_client() -> Any:

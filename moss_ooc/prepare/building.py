@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -24,8 +24,11 @@ _TALLEST_STRIP = 256
 _LARGEST_STRIP_BYTES = 2**26
 
 
-def prepare(data: Omics) -> tuple[Prepared, list[str]]:
-    """Z for these data, and notes on the covariates. "mfa" weights need a decomposition, and are left to the caller."""
+def prepare(data: Omics, source_of: Callable[[Block, str], Source] | None = None) -> tuple[Prepared, list[str]]:
+    """Z for these data, and notes on the covariates. "mfa" weights need a decomposition, and are left to the caller.
+
+    ``source_of`` stands in for `readable`.
+    """
     views, notes, learned = [], [], {}
     for name, block in data.blocks.items():
         rows, table = data.rows(name), data.covariates(name)
@@ -50,23 +53,26 @@ def prepare(data: Omics) -> tuple[Prepared, list[str]]:
         weight = data.block_weights[name] if isinstance(data.block_weights, Mapping) else 1.0
         rules = Rules(data.scale[name], data.max_missing)
         row_map = RowMap(rows, block.shape[0], basis)
-        views.append(View(name, block, readable(block), row_map, rules, adjustment, weight=weight))
+        views.append(View(name, block, (source_of or readable)(block, name), row_map, rules, adjustment, weight=weight))
     equalise = data.block_weights == "variance" and len(views) > 1
     return Prepared(views, data.sample_ids, equalise=equalise), list(dict.fromkeys(notes))
 
 
-def readable(block: Block) -> Source:
+def readable(block: Block, name: str | None = None) -> Source:
     """The block's source, or the job's scratch copy of it if its layout does not suit repeated passes."""
     job, source = current_job(), block.source
     with job.staging:
-        kernels.load(source)
-        tiling = Tiling.of(source)
-        awkward = np.diff(tiling.features).max() > _TALLEST_STRIP and tiling.strip_bytes > _LARGEST_STRIP_BYTES
-        if not (source.needs_staging or awkward):
-            return source
-        if source not in job.staged:
+        if source not in job.staged and needs_copy(source):
             from moss_ooc.prepare.ingest import stage
 
             job.staged[source] = stage(block).source
-            kernels.load(job.staged[source])
-        return job.staged[source]
+        source = job.staged.get(source, source)
+        kernels.load(source)
+        job.admit(source, name)
+        return source
+
+
+def needs_copy(source: Source) -> bool:
+    tiling = Tiling.of(source)
+    awkward = np.diff(tiling.features).max() > _TALLEST_STRIP and tiling.strip_bytes > _LARGEST_STRIP_BYTES
+    return bool(source.needs_staging or awkward)

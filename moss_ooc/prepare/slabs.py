@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 
 from moss_ooc.blocks.source import Source
 from moss_ooc.engine import kernels
+from moss_ooc.engine.ahead import ReadAhead, read_depth
 from moss_ooc.engine.collecting import run_pass
 from moss_ooc.engine.job import Job
 from moss_ooc.engine.plan import Plan, Tiling, slices
@@ -50,6 +52,7 @@ class _Reading:
     sources: list[Source]
     features: list[list[slice]]
     verify: list[bool]
+    ahead: list[int]
     questions: dict[int, _Question]
 
 
@@ -87,31 +90,56 @@ def serve_slabs(job: Job, requests: list[SlabQuery]) -> list[np.ndarray]:
     groups: dict[tuple[Source, ...], dict[int, SlabQuery]] = {}
     for index, query in enumerate(requests):
         groups.setdefault(tuple(view.source for view in query.views), {})[index] = query
+    job.begin_pass(sum(source.nbytes for sources in groups for source in sources))
+    by_sources, total = list(groups.values()), add()
+    for plan, own in job.plans_for([view.whole for view in _views(group)] for group in by_sources).items():
+        total |= _read_slabs(job, plan, [by_sources[number] for number in own])
+    return [total[index, query.kind, ""] for index, query in enumerate(requests)]
+
+
+def _read_slabs(job: Job, plan: Plan, groups: list[dict[int, SlabQuery]]) -> Partial:
     readings, pieces, needs = [], [], []
-    for number, (sources, group) in enumerate(groups.items()):
-        views = next(iter(group.values())).views
+    for number, group in enumerate(groups):
+        sources = [view.source for view in _views(group)]
         tilings = [Tiling.of(source) for source in sources]
-        questions = {index: _question(query) for index, query in group.items()}
-        verify = [not job.is_verified(view.whole) for view in views]
-        readings.append(_Reading(list(sources), [slices(tiling.features) for tiling in tilings], verify, questions))
-        p = sum(source.shape[0] for source in sources)
+        p, read_bytes = sum(source.shape[0] for source in sources), max(tiling.read_bytes for tiling in tilings)
         sums = sum(8 * p * (p if query.v is None else query.v.shape[1]) for query in group.values())
         dense = 8 * p * _GRAM_SAMPLES * any(query.kind == GRAM for query in group.values())
-        needs.append(slab_bytes(sources) + max(tiling.read_bytes for tiling in tilings) + 4 * sums + dense)
-        pieces += _pieces(job.plan, number, group, sums)
+        needs.append(slab_bytes(sources) + read_bytes + 4 * sums + dense)
+        readings.append(
+            _Reading(
+                sources,
+                [slices(tiling.features) for tiling in tilings],
+                [not job.is_verified(view.whole) for view in _views(group)],
+                [read_depth(source, read_bytes, (plan.per_task - needs[-1]) / len(sources)) for source in sources],
+                {index: _question(query) for index, query in group.items()},
+            )
+        )
+        pieces += _pieces(plan, number, group, sums)
+    queries = {index: query for group in groups for index, query in group.items()}
     total = run_pass(
         job,
+        plan,
         _visit_piece,
         readings,
         pieces,
         task_bytes=max(needs),
+        rows_bytes=sum(
+            8 * query.v.shape[1] * len(query.views) * query.views[0].rows.n_stored
+            for query in queries.values()
+            if query.kind == SCORES and query.v is not None
+        ),
         what="reading all features of some samples",
-        length_of=lambda key: requests[key[0]].views[0].rows.n_stored,
+        length_of=lambda key: queries[key[0]].views[0].rows.n_stored,
     )
-    for group in groups.values():
-        for view in next(iter(group.values())).views:
+    for group in groups:
+        for view in _views(group):
             job.count_read(view.whole, view.source.nbytes, whole=view.source is view.whole, name=view.name)
-    return [total[index, query.kind, ""] for index, query in enumerate(requests)]
+    return total
+
+
+def _views(group: dict[int, SlabQuery]) -> Sequence[View]:
+    return next(iter(group.values())).views
 
 
 def _slab_edges(sources: Sequence[Source]) -> np.ndarray:
@@ -138,7 +166,7 @@ def _question(query: SlabQuery) -> _Question:
 
 
 def _pieces(plan: Plan, number: int, group: dict[int, SlabQuery], sum_bytes: float) -> list[_Piece]:
-    sources = [view.source for view in next(iter(group.values())).views]
+    sources = [view.source for view in _views(group)]
     edges, total = _slab_edges(sources), sum(source.nbytes for source in sources)
     samples = {}
     for index, query in group.items():
@@ -157,11 +185,23 @@ def _pieces(plan: Plan, number: int, group: dict[int, SlabQuery], sum_bytes: flo
 
 
 def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
-    reading, total = readings[piece.reading], add()
+    reading = readings[piece.reading]
+    with ExitStack() as stack:
+        sources: list[Source] = []
+        for source, ranges, depth, verify in zip(
+            reading.sources, reading.features, reading.ahead, reading.verify, strict=True
+        ):
+            order = [(features, samples) for samples in slices(piece.edges) for features in ranges]
+            sources.append(stack.enter_context(ReadAhead(source, order, depth, verify)))
+        return _answer(reading, sources, piece)
+
+
+def _answer(reading: _Reading, sources: list[Source], piece: _Piece) -> Partial:
+    total = add()
     offsets = np.cumsum([0, *(source.shape[0] for source in reading.sources)]).tolist()
     for samples in slices(piece.edges):
         slab: _Slab = []
-        for block, (source, verify) in enumerate(zip(reading.sources, reading.verify, strict=True)):
+        for block, (source, verify) in enumerate(zip(sources, reading.verify, strict=True)):
             for features in reading.features[block]:
                 stacked = slice(offsets[block] + features.start, offsets[block] + features.stop)
                 slab.append(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
 from moss_ooc.blocks.source import Source
+from moss_ooc.engine.ahead import ReadAhead, read_depth
 from moss_ooc.engine.collecting import run_pass
 from moss_ooc.engine.job import Job
 from moss_ooc.engine.plan import Plan, Tiling, slices
@@ -42,6 +44,7 @@ class _Reading:
     keep: bool
     verify: bool
     frames: dict[int, Frame]
+    ahead: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,39 +73,54 @@ def serve_visits(job: Job, requests: list[list[Visit]]) -> list[list[dict[tuple[
     groups: dict[Source, dict[int, Visit]] = {}
     for index, visit in enumerate(visits):
         groups.setdefault(visit.view.source, {})[index] = visit
-    tilings = [Tiling.of(source) for source in groups]
-    views = [next(iter(group.values())).view for group in groups.values()]
-    readings = [
-        _Reading(
-            view.source,
-            slices(tiling.samples),
-            keeps_strips(tiling, job.plan),
-            not job.is_verified(view.whole),
-            {index: visit.frame for index, visit in group.items()},
-        )
-        for view, tiling, group in zip(views, tilings, groups.values(), strict=True)
-    ]
-    needs = [_task_bytes(*each) for each in zip(readings, tilings, groups.values(), strict=True)]
+    job.begin_pass(sum(_read_bytes(source) for source in groups))
+    by_source, total = list(groups.values()), add()
     try:
-        total = run_pass(
-            job,
-            _visit_piece,
-            readings,
-            list(_pieces(job.plan, list(groups.values()), tilings)),
-            task_bytes=max(needs),
-            what=f"reading block {views[int(np.argmax(needs))].name!r}",
-            length_of=lambda key: visits[key[0]].view.source.shape[0],
-        )
+        for plan, own in job.plans_for([_view(group).whole] for group in by_source).items():
+            total |= _sweep(job, plan, [by_source[number] for number in own])
     except InfiniteCell as cell:
         raise ValueError(_infinite_message(visits[cell.args[0]].view, *cell.args[1:])) from None
-    for number, view in enumerate(views):
-        nbytes = int(total.pop(number) * view.source.cell_bytes)
-        job.count_read(view.whole, nbytes, whole=view.source is view.whole, name=view.name)
     outputs: list[dict[tuple[str, str], np.ndarray]] = [{} for _ in visits]
     for (index, kind, name), values in total.items():  # type: ignore[misc]
         outputs[index][kind, name] = values  # type: ignore[has-type]
     answers = iter(outputs)
     return [[next(answers) for _ in request] for request in requests]
+
+
+def _sweep(job: Job, plan: Plan, groups: list[dict[int, Visit]]) -> Partial:
+    views = [_view(group) for group in groups]
+    tilings = [Tiling.of(view.source) for view in views]
+    readings, needs = [], []
+    for view, tiling, group in zip(views, tilings, groups, strict=True):
+        frames = {index: visit.frame for index, visit in group.items()}
+        verify = not job.is_verified(view.whole)
+        reading = _Reading(view.source, slices(tiling.samples), keeps_strips(tiling, plan), verify, frames)
+        needs.append(_task_bytes(reading, tiling, group))
+        readings.append(replace(reading, ahead=read_depth(view.source, tiling.read_bytes, plan.per_task - needs[-1])))
+    lengths = {index: visit.view.source.shape[0] for group in groups for index, visit in group.items()}
+    total = run_pass(
+        job,
+        plan,
+        _visit_piece,
+        readings,
+        list(_pieces(plan, groups, tilings)),
+        task_bytes=max(needs),
+        rows_bytes=sum(visit.feature_bytes * lengths[index] for group in groups for index, visit in group.items()),
+        what=f"reading block {views[int(np.argmax(needs))].name!r}",
+        length_of=lambda key: lengths[key[0]],
+    )
+    for number, view in enumerate(views):
+        nbytes = int(total.pop(number) * view.source.cell_bytes)
+        job.count_read(view.whole, nbytes, whole=view.source is view.whole, name=view.name)
+    return total
+
+
+def _view(group: dict[int, Visit]) -> View:
+    return next(iter(group.values())).view
+
+
+def _read_bytes(source: Source) -> float:
+    return source.nbytes if source.packed else source.shape[0] * source.shape[1] * source.compute_dtype.itemsize
 
 
 def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
@@ -111,12 +129,13 @@ def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
         reading = readings[stretch.reading]
         first, dtype = int(stretch.edges[0]), reading.source.compute_dtype
         strips = [Strip(index, frame, dtype, first, stretch.right[index]) for index, frame in reading.frames.items()]
-        cells = 0
-        for features in slices(stretch.edges):
-            tiles = Tiles(reading.source, features, reading.samples, keep=reading.keep, verify=reading.verify)
-            for strip in strips:
-                strip.visit(tiles)
-            cells += tiles.cells_read
+        cells, ranges = 0, slices(stretch.edges)
+        with ReadAhead(reading.source, product(ranges, reading.samples), reading.ahead, reading.verify) as source:
+            for features in ranges:
+                tiles = Tiles(source, features, reading.samples, keep=reading.keep, verify=reading.verify)
+                for strip in strips:
+                    strip.visit(tiles)
+                cells += tiles.cells_read
         partials += [{stretch.reading: cells}, *(strip.result() for strip in strips)]
     return add(*partials)
 
