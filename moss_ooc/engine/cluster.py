@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import sys
 import time
@@ -51,7 +52,8 @@ def connect(
         if workers is not None:
             yield stack.enter_context(Client(stack.enter_context(_local_cluster(workers))))
         else:
-            yield stack.enter_context(_client(scheduler, scheduler_file)) if given else None
+            address = scheduler if scheduler_file is None else _address_in(os.path.expanduser(scheduler_file))
+            yield None if address is None else stack.enter_context(_client(address))
 
 
 def _local_cluster(workers: int) -> LocalCluster:
@@ -66,29 +68,32 @@ def _local_cluster(workers: int) -> LocalCluster:
     )
 
 
-def _client(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -> Client:
-    path = None if scheduler_file is None else os.path.expanduser(scheduler_file)
-    # Dask would wait for the file for ever. A scheduler that was started just now gets a moment to write it.
+def _address_in(path: str) -> str:
+    """Dask would wait for the file for ever. A scheduler that was started just now gets a moment to write it."""
     deadline = time.monotonic() + CONNECT_SECONDS
-    while path is not None and not os.path.isfile(path):
-        if time.monotonic() > deadline:
-            raise FileNotFoundError(
-                f"The scheduler file {path} does not exist. Start `dask scheduler --scheduler-file {path}` first."
-            )
+    while True:
+        try:
+            with open(path) as file:
+                return json.load(file)["address"]
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            if time.monotonic() > deadline:
+                advice = f"Start `dask scheduler --scheduler-file {path}` first, which writes it."
+                if isinstance(error, FileNotFoundError):
+                    raise FileNotFoundError(f"The scheduler file {path} does not exist. {advice}") from None
+                raise ValueError(f"{path} is not a scheduler file: it holds no address. {advice}") from None
         time.sleep(_POLL_SECONDS)
-    where = f"at {redact(scheduler)}" if scheduler is not None else f"at the address in {path}"
+
+
+def _client(address: str) -> Client:
     try:
-        return Client(scheduler, scheduler_file=path, timeout=CONNECT_SECONDS)
+        return Client(address, timeout=CONNECT_SECONDS)
     except OSError:
         raise ConnectionError(
-            f"No Dask scheduler answers {where} within {CONNECT_SECONDS:g} seconds. "
+            f"No Dask scheduler answers at {redact(address)} within {CONNECT_SECONDS:g} seconds. "
             "Check that it is running, and that this machine can reach it."
         ) from None
-    except (ValueError, KeyError, AttributeError):
-        raise ValueError(
-            f"There is no Dask scheduler {where}: an address looks like tcp://10.0.0.5:8786, "
-            "and a scheduler file is written by `dask scheduler --scheduler-file`."
-        ) from None
+    except ValueError:
+        raise ValueError(f"{redact(address)!r} is not a scheduler's address. Write it like tcp://HOST:8786.") from None
 
 
 class Cluster:

@@ -19,7 +19,6 @@ from moss_ooc.blocks.source import Source
 
 def digest(value: Any, fingerprint: Callable[[Source], str]) -> str:
     """Sources count by their fingerprints, so neither their paths nor their credentials matter."""
-    state = hashlib.sha256()
     # Folds and blocks share most of their operands. Holding each one keeps its id from being used again.
     met: dict[int, Any] = {}
     places: dict[int, bytes] = {}
@@ -39,8 +38,7 @@ def digest(value: Any, fingerprint: Callable[[Source], str]) -> str:
             places[id(item)] = own.digest()
         return places[id(item)]
 
-    state.update(of(value))
-    return state.hexdigest()[:32]
+    return hashlib.sha256(of(value)).hexdigest()[:32]
 
 
 def _parts(item: Any, fingerprint: Callable[[Source], str]) -> list[Any]:

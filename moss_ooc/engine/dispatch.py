@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -149,7 +149,7 @@ def run_graph(
     fetched = set(roots) if roots and not emits else {future.key for future in futures}
     sums = {}
     try:
-        for ended in _as_they_end(futures):
+        for ended in as_completed(futures, loop=client.loop).batches():
             wanted = [future for future in ended if future.key in fetched or future.status != "finished"]
             results = dict(zip([future.key for future in wanted], client.gather(wanted), strict=True))
             for future in ended:
@@ -160,10 +160,6 @@ def run_graph(
         for future in futures:
             future.release()
     return add(*(sums[future.key] for future in futures))
-
-
-def _as_they_end(futures: list[Any]) -> Iterator[list[Any]]:
-    return iter(as_completed(futures, loop=futures[0].client.loop).batches())
 
 
 def _references(operands: tuple[Any, Any]) -> list[Any]:
