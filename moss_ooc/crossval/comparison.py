@@ -35,7 +35,7 @@ def compare_settings(
     -------
     DataFrame
         A row for each combination and ``component``: the candidates' columns; ``full`` and ``cv``, the mean
-        correlations between blocks, oriented so that the full ones are positive; the mean ``consistency``; and for
+        correlations between blocks; the mean ``consistency``; and for
         pls, lrr and lda the held-out ``q2`` or ``accuracy`` of the components up to that one.
     """
     listed = isinstance(candidates, Mapping) and candidates
@@ -57,8 +57,7 @@ def compare_settings(
 
 def _scores(result: CrossValidation) -> pd.DataFrame:
     pairs = result.correlations
-    oriented = pairs[["full", "cv"]].mul(np.where(pairs["full"] < 0, -1, 1), axis=0)
-    columns = [oriented.groupby(pairs["component"]).mean()] if len(pairs) else []
+    columns = [pairs.groupby("component")[["full", "cv"]].mean()] if len(pairs) else []
     columns.append(result.consistency.groupby("component")["correlation"].mean().rename("consistency"))
     if result.prediction is not None:
         columns.append(result.prediction.set_index("n_components"))

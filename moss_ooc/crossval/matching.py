@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# The full fit saw the held-out samples. Among components that are noise, the one that resembles it most is
-# therefore the one that does best on them, and picking it would invent correlation. So a refit keeps its own
-# order, unless another component is this similar, and more similar than its own by this margin.
+# A fold leaves its own order only for a component that is this similar, and more so than its own by this margin.
 _UNMISTAKABLE, _MARGIN = 0.85, 0.25
 
 
@@ -27,33 +25,49 @@ class Match:
         return out
 
 
-def match(full: np.ndarray, refit: np.ndarray, *, cautious: bool = True) -> Match:
-    """Match by the contributions (blocks, samples, components) of the refit's training samples, with 0 for gaps.
+def cosines(full: np.ndarray, refit: np.ndarray) -> np.ndarray:
+    """(blocks, k full, k refit): each block's part of the cosines between the components of two fits.
 
-    One order and one sign serve all blocks. Similarity ignores the signs of single blocks, because the full fit
-    chose those to suit the held-out samples too. Where no sample is held out, there is no need to be ``cautious``.
+    Both are contributions (blocks, samples, k) of the refit's training samples, with 0 for gaps.
     """
     lengths = [np.sqrt(np.square(parts).sum(axis=(0, 1))) for parts in (full, refit)]
-    cosines = full.transpose(0, 2, 1) @ refit / np.maximum(np.outer(*lengths), np.finfo(float).tiny)
-    similarity = np.abs(cosines).sum(axis=0) if cautious else np.abs(cosines.sum(axis=0))
-    index = _paired(
-        similarity, np.flatnonzero(lengths[1]).tolist(), *((_UNMISTAKABLE, _MARGIN) if cautious else (0, 0))
-    )
-    sign, matched, found = np.zeros(len(index), int), np.zeros(len(index)), np.flatnonzero(index >= 0)
-    sign[found] = np.where(cosines.sum(axis=0)[found, index[found]] < 0, -1, 1)
-    matched[found] = similarity[found, index[found]]
-    return Match(index, sign, matched)
+    # A component of zeros resembles nothing, and NaN tells it from one that is merely unlike the others.
+    scale = np.outer(np.where(lengths[0] > 0, lengths[0], 1), np.where(lengths[1] > 0, lengths[1], np.nan))
+    return full.transpose(0, 2, 1) @ refit / scale
 
 
-def _paired(similarity: np.ndarray, spare: list[int], least: float, margin: float) -> np.ndarray:
-    """The most similar pairs first; what is left, in its own order."""
-    index = np.full(len(similarity), -1)
+def match_draw(cosines: np.ndarray) -> Match:
+    """Pair the most similar components first. For refits that are not judged on other samples."""
+    similarity = np.abs(cosines.sum(axis=0))
+    return _match(cosines, similarity, similarity > 0, 0)
+
+
+def match_fold(cosines: np.ndarray, shared: np.ndarray) -> Match:
+    """One order and one sign for all blocks of a fold. ``shared`` marks positions where the blocks truly correlate.
+
+    The full fit saw the held-out samples. Among components that are noise, the one that resembles it most is the
+    one that happens to do best on them, so picking it would invent correlation. A fold therefore reorders only
+    components that are shared anyway, or that lie within one block. For the same reason, similarity ignores the
+    signs of single blocks.
+    """
+    similarity = np.abs(cosines).sum(axis=0)
+    movable = np.logical_or.outer(*(shared[:count] for count in similarity.shape))
+    allowed = np.where(movable, similarity, np.abs(cosines).max(axis=0)) > _UNMISTAKABLE
+    return _match(cosines, similarity, allowed | (np.eye(*allowed.shape) * similarity > _UNMISTAKABLE), _MARGIN)
+
+
+def _match(cosines: np.ndarray, similarity: np.ndarray, allowed: np.ndarray, margin: float) -> Match:
+    """The allowed pairs, most similar first; then what is left, in its own order."""
+    index, spare = np.full(len(similarity), -1), np.flatnonzero(~np.isnan(similarity).any(axis=0)).tolist()
     merit = similarity + margin * np.eye(*similarity.shape)
-    for ours, theirs in sorted(np.argwhere(similarity > least).tolist(), key=lambda at: -merit[*at]):
+    for ours, theirs in sorted(np.argwhere(allowed).tolist(), key=lambda at: -merit[*at]):
         staying = merit[ours, ours] if ours in spare else 0
         if index[ours] < 0 and theirs in spare and merit[ours, theirs] >= staying:
             index[ours] = theirs
             spare.remove(theirs)
     rest = np.flatnonzero(index < 0)[: len(spare)]
     index[rest] = spare[: len(rest)]
-    return index
+    sign, matched, found = np.zeros(len(index), int), np.zeros(len(index)), np.flatnonzero(index >= 0)
+    sign[found] = np.where(cosines.sum(axis=0)[found, index[found]] < 0, -1, 1)
+    matched[found] = similarity[found, index[found]]
+    return Match(index, sign, matched)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from moss_ooc.blocks.scratch import ScratchFolder, check_disk
 from moss_ooc.crossval.folds import sampling_units, stratum_codes
-from moss_ooc.crossval.matching import match
+from moss_ooc.crossval.matching import cosines, match_draw
 from moss_ooc.crossval.refitting import Method, Refit, Subset, Waves, fit_bytes
 from moss_ooc.engine.job import running
 from moss_ooc.messages import counted
@@ -197,7 +197,7 @@ def _sampler(data: Omics, stratify: Any, groups: Any, replace: bool) -> Callable
 
 def _write_matched(refit: Refit, full: Fit, reference: np.ndarray, file: BinaryIO) -> np.ndarray:
     """Append a draw's loadings, in the order and signs of the full fit. Returns their similarity to it."""
-    matched = match(reference[:, refit.samples], refit.parts(full.blocks), cautious=False)
+    matched = match_draw(cosines(reference[:, refit.samples], refit.parts(full.blocks)))
     for name, vectors in full.vectors.items():
         own = matched.apply(refit.fit.vectors[name]) if name in refit.fit.vectors else np.zeros(vectors.shape)
         file.write(own.astype(np.float32).tobytes())

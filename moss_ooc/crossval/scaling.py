@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from statistics import NormalDist
+
 import numpy as np
 import pandas as pd
 
@@ -54,6 +56,12 @@ def correlation(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     x, y = _centred(x[both]), _centred(y[both])
     lengths = np.linalg.norm(x, axis=0) * np.linalg.norm(y, axis=0)
     return np.clip((x * y).sum(axis=0) / np.where(lengths > 0, lengths, 1), -1, 1)
+
+
+def chance_correlation(n: np.ndarray, level: float) -> np.ndarray:
+    """The held-out correlation of n samples that unrelated blocks exceed with this probability."""
+    # Folds train on each other's samples, which up to doubles the variance.
+    return np.tanh(NormalDist().inv_cdf(1 - level) * np.sqrt(2 / np.maximum(n - 3, 1)))
 
 
 def _centred(x: np.ndarray) -> np.ndarray:

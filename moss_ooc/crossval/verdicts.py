@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from moss_ooc.crossval.scaling import SMALLEST_FOLD
+from moss_ooc.crossval.scaling import SMALLEST_FOLD, chance_correlation
 from moss_ooc.messages import counted, examples, size_text
 
 if TYPE_CHECKING:
     from moss_ooc.crossval.result import CrossValidation
 
-HOLDS, WEAKER, OVERFITTED, UNRELATED = "holds up", "real but overstated", "overfitted", "no relation"
+HOLDS, WEAKER, OVERFITTED, UNRELATED = "holds up", "real but overstated", "overfitted", "no clear relation"
 _LEVEL = 0.01
 _NOTABLE_DROP = 0.15
 _CONSISTENT = 0.8
@@ -28,8 +27,7 @@ def verdicts(result: CrossValidation) -> pd.Series:
     counts = np.array(
         [(present[a] & present[b]).sum() for a, b in zip(table["block_a"], table["block_b"], strict=True)]
     )
-    # Folds train on each other's samples, which up to doubles the variance of a held-out correlation.
-    chance = np.tanh(NormalDist().inv_cdf(1 - _LEVEL) * np.sqrt(2 / np.maximum(counts - 3, 1)))
+    chance = chance_correlation(counts, _LEVEL)
     full, cv = table["full"].abs(), table["cv"] * np.where(table["full"] < 0, -1, 1)
     real, drops = cv > chance, full - cv > _NOTABLE_DROP
     choices = np.select([real & ~drops, real, drops & (full > chance)], [HOLDS, WEAKER, OVERFITTED], UNRELATED)

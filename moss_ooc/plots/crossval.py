@@ -95,9 +95,9 @@ def comparison(
 def overfitting(
     result: CrossValidation, component: int = 1, *, blocks: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """A line for each pair of blocks, from its full to its held-out correlation. A falling line is overfitting.
+    """A line for each pair of blocks, from its full to its held-out correlation. One that drops to 0 is overfitting.
 
-    Pairs that correlate negatively are mirrored. Many pairs are coloured by their verdict instead of their names.
+    Many pairs are coloured by their verdict instead of their names.
     """
     chosen = _chosen(result, component, blocks)
     ax = style.axes(ax, (5.5, 3.8))
@@ -105,7 +105,7 @@ def overfitting(
     table = table[(table["component"] == component) & table["block_a"].isin(chosen) & table["block_b"].isin(chosen)]
     if table.empty:
         return style.nothing(ax, _ONE_BLOCK)
-    values = table[["full", "cv"]].to_numpy() * np.where(table[["full"]] < 0, -1, 1)
+    values = table[["full", "cv"]].to_numpy()
     by_pair = len(table) <= len(style.PALETTE)
     lines = [
         ax.plot(ends, color=style.colour(at) if by_pair else _VERDICT_COLOURS[verdict], marker="o", markersize=4)[0]
