@@ -51,7 +51,7 @@ def replacing(
         if target.folder:
             check_disk(target.folder.parent, nbytes, f"Writing {target}")
         try:
-            draft.write(CLAIM, b"")
+            draft.create(CLAIM)
             yield draft
             keys = list(draft.list_files())
             if CLAIM not in keys:

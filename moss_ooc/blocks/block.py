@@ -16,7 +16,7 @@ from moss_ooc.messages import counted, examples, size_text
 if TYPE_CHECKING:
     import xarray as xr
 
-TEXT = np.dtypes.StringDType()
+TEXT: np.dtype = np.dtypes.StringDType()
 
 
 def as_text(labels: Iterable[object]) -> np.ndarray:

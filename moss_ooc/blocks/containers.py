@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -120,11 +121,11 @@ class StoredArray(Source):
 
     def __init__(self, container: Container, key: str, samples_in_rows: bool, ndim: int = 2) -> None:
         self.container, self.key, self.samples_in_rows = container, key, samples_in_rows
-        shape, chunk, dtype = container.use(lambda root: (lambda a: (a.shape, a.chunks, a.dtype))(node(root, key)))
+        shape, chunk, dtype = container.use(lambda root: attrgetter("shape", "chunks", "dtype")(node(root, key)))
         check_shape(shape[:2] if len(shape) == ndim else shape, container.origin)
         self.dtype = working_dtype(dtype, container.origin)
         order = slice(1, None, -1) if samples_in_rows else slice(0, 2)
-        self.shape, chunk = shape[order], (chunk or (1, shape[1]))[order]
+        self.shape, chunk = shape[order], tuple(chunk or (1, shape[1]))[order]
         counts = [-(-length // step) for length, step in zip(self.shape, chunk, strict=True)]
         if chunk[0] * chunk[1] * dtype.itemsize > _LARGEST_CHUNK or counts[0] * counts[1] > _MOST_CHUNKS:
             raise ValueError(

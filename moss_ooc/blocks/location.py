@@ -78,10 +78,18 @@ class Location:
             return (self.folder / key).read_bytes()
         return self._call("read", key, lambda fs, root: fs.cat_file(f"{root}/{key}"))
 
+    def create(self, key: str) -> None:
+        """Make the root, with one empty file in it."""
+        if self.folder:
+            self.folder.mkdir()
+        self.write(key, b"")
+
     def write(self, key: str, *parts: Any, exclusive: bool = False) -> None:
         """Write buffers as one file. With `exclusive`, raise FileExistsError rather than replace it."""
         if self.folder:
-            (self.folder / key).parent.mkdir(parents=True, exist_ok=True)
+            # A late task must not bring a removed draft back.
+            if self.folder.is_dir():
+                (self.folder / key).parent.mkdir(parents=True, exist_ok=True)
             with open(self.folder / key, "xb" if exclusive else "wb") as file:
                 file.writelines(parts)
         else:
@@ -117,8 +125,11 @@ class Location:
         return [(name, [str(found[name].get(mark)) for mark in marks]) for name in sorted(found)]
 
     def remove(self, keys: Iterable[str]) -> None:
-        """Remove files at a URL."""
-        if keys := list(keys):
+        keys = list(keys)
+        if self.folder:
+            for key in keys:
+                (self.folder / key).unlink()
+        elif keys:
             self._call("remove", keys[0], lambda fs, root: fs.rm([f"{root}/{key}" for key in keys]))
 
     def copy_from(self, other: Location, key: str) -> None:

@@ -95,7 +95,7 @@ def open_tenx_h5(file: Hdf5File) -> Block:
 
 
 def open_tenx(path: Path) -> Block:
-    """A Matrix Market file, or its folder, with its barcodes and features. They may share a prefix, as they do on GEO."""
+    """A Matrix Market file, or its folder, with barcodes and features. They may share a prefix, as on GEO."""
     from scipy.io import mminfo, mmread
     from scipy.sparse import coo_array
 

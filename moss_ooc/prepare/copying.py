@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Integral
@@ -99,7 +99,7 @@ def stage_values(
 ) -> StoreSource:
     """A copy of a block's values in a scratch folder, which stays as long as the copy is referenced."""
     draft = Location(folder.path / "block.zarr")
-    draft.write(CLAIM, b"")
+    draft.create(CLAIM)
     write_store(block, draft, dtype=dtype, chunks=chunks, labelled=False)
     write_seal(draft, "block", list(draft.list_files()))
     return StoreSource(read_seal(draft), keep_alive=folder)
@@ -154,6 +154,10 @@ def _copy(job: _Job, piece: layout.Extent, threads: int, local: bool, label: str
         written = reduce_pieces(
             _copy_piece, job, pieces, threads=threads, local=local, on_done=lambda _: progress.advance(1)
         )
+    if "faults" in written:
+        raise written["faults"][0]
+    if "skipped" in written:
+        raise OSError(f"{job.draft} was removed while it was written, or some workers cannot see it.")
     rows, columns, values = np.array(written["checksums"]).T
     checksums = np.zeros(job.grid.counts, np.uint32)
     checksums[rows, columns] = values
@@ -161,11 +165,27 @@ def _copy(job: _Job, piece: layout.Extent, threads: int, local: bool, label: str
 
 
 def _copy_piece(job: _Job, piece: Piece) -> Partial:
-    if not job.draft.has(CLAIM):
+    """A fault withdraws the draft's claim, which stops the other tasks.
+
+    It is returned, not raised, so that no task is still writing when the draft is cleared away.
+    """
+    if job.draft.folder and not job.draft.folder.is_dir():
         raise FileNotFoundError(
             f"The folder being written, {job.draft}, cannot be seen from this process. "
             "On a cluster, write to a place that every worker shares."
         )
+    if not job.draft.has(CLAIM):
+        return {"skipped": 1}
+    try:
+        return {"checksums": _write_chunks(job, piece)}
+    except (ValueError, OSError) as fault:
+        with suppress(OSError):
+            job.draft.remove([CLAIM])
+        return {"faults": [fault]}
+
+
+def _write_chunks(job: _Job, piece: Piece) -> list[tuple[int, int, int]]:
+    """The row, column and checksum of each chunk written."""
     features, samples = piece
     values = job.source.read(features, samples) if job.per_column == 4 else job.source.read_values(features, samples)
     height, width = job.grid.chunk
@@ -178,4 +198,4 @@ def _copy_piece(job: _Job, piece: Piece) -> Partial:
         return row, column, job.grid.write_chunk(job.draft, row, column, part)
 
     corners = product(range(0, values.shape[0], height), range(0, values.shape[1], width))
-    return {"checksums": job.draft.each(write, corners)}
+    return job.draft.each(write, corners)

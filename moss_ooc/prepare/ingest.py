@@ -128,7 +128,7 @@ def verify(path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] |
     return Verified(str(seal.location), seal.kind, n_files)
 
 
-def _check_chunks(source: StoreSource, chunks: list[tuple[int, int]]) -> Partial:
+def _check_chunks(source: StoreSource, chunks: list[tuple[int, ...]]) -> Partial:
     return {"problems": _problems(source.location, [partial(source.checked_bytes, *chunk) for chunk in chunks])}
 
 

@@ -199,17 +199,26 @@ def test_damaged_h5ad(tmp_path):
         mo.open_block(path)
 
 
-def test_mudata(tmp_path):
+@pytest.mark.parametrize("form", ["object", "file"])
+def test_mudata(tmp_path, form):
     tables = {"rna": COUNTS, "protein": frame(12, 6).iloc[::-1].add_prefix("p")}
-    data = pytest.importorskip("mudata").MuData({name: annotated(table) for name, table in tables.items()})
-    data.write(tmp_path / "x.h5mu")
-    for given in (data, tmp_path / "x.h5mu"):
-        blocks = open_blocks(given)
-        assert list(blocks) == list(tables)
-        for name, table in tables.items():
-            assert_is(blocks[name], table)
-        with pytest.raises(ValueError, match="modality="):
-            mo.open_block(given)
+    modalities = {name: annotated(table) for name, table in tables.items()}
+    if form == "file":
+        with pytest.importorskip("h5py").File(given := tmp_path / "x.h5mu", "w") as file:
+            pytest.importorskip("anndata.io").write_elem(file, "mod", modalities)
+            file["mod"].attrs["mod-order"] = list(tables)
+    else:
+        try:
+            mudata = pytest.importorskip("mudata")
+        except TypeError:
+            pytest.skip("this mudata release cannot be imported on this Python")
+        given = mudata.MuData(modalities)
+    blocks = open_blocks(given)
+    assert list(blocks) == list(tables)
+    for name, table in tables.items():
+        assert_is(blocks[name], table)
+    with pytest.raises(ValueError, match="modality="):
+        mo.open_block(given)
 
 
 def test_tenx(tmp_path):

@@ -151,6 +151,13 @@ def test_damaged_labels_and_metadata_are_named(tmp_path, key, damage):
             use(tmp_path / "x.zarr")
 
 
+def test_a_damaged_chunk_stops_a_fit(tmp_path):
+    mo.ingest(frame(30, 20), tmp_path / "x.zarr", chunks=(8, 30))
+    flip(tmp_path / "x.zarr/matrix/c/1/0")
+    with pytest.raises(OSError, match=r"Block 'rna'.*chunk matrix/c/1/0"):
+        mo.pca({"rna": tmp_path / "x.zarr"}, n_components=2)
+
+
 def test_a_replaced_store_is_noticed(tmp_path):
     old = mo.ingest(frame(), tmp_path / "x.zarr")
     travelling = pickle.dumps(old.source)
