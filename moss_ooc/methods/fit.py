@@ -153,11 +153,44 @@ class Fit:
         return table.iloc[np.lexsort((-table["loading"].abs(), table["component"]))].reset_index(drop=True)
 
     def transform(self, new: Any, *, by_block: bool = False) -> xr.DataArray:
-        """Scores of new samples under the training statistics; with ``by_block``, each block's part of them."""
-        projected = projection.project(self, new)
+        """Scores of new samples under the training statistics; with ``by_block``, each block's part of them.
+
+        Features are matched by ID, and the part of an absent block is predicted from the others.
+        ``attrs["coverage"]`` gives each block's shares of ``features`` and of squared ``loadings`` that were found.
+        """
+        projected = projection.project(self, new, with_response=by_block).informed()
         if by_block:
-            return labelled(projected.parts, block=projected.blocks, sample=projected.sample_ids, component=None)
-        return labelled(projected.scores, sample=projected.sample_ids, component=None)
+            out = labelled(projected.parts, block=projected.blocks, sample=projected.sample_ids, component=None)
+        else:
+            out = labelled(projected.scores, sample=projected.sample_ids, component=None)
+        return out.assign_attrs(coverage=projected.coverage)
+
+    def predict(self, new: Any) -> xr.DataArray | pd.DataFrame:
+        """For `pls` and `lrr`, the responses (sample, feature) in their own units.
+
+        For `lda`, a table by sample with the column ``class`` and each class's probability.
+        New samples are treated as in `transform`.
+        """
+        from moss_ooc.methods.prediction import predict
+
+        return predict(self, new)
+
+    def annotate(self, data: Any, *, key: str | None = None, block: str | None = None, overwrite: bool = False) -> None:
+        """Write the fit into an AnnData or MuData object, matching samples and features by name.
+
+        Parameters
+        ----------
+        key
+            Default ``"moss_<method>"``. Scores go to ``obsm["X_<key>"]``, loadings to ``varm["<key>_loadings"]``,
+            and singular values, explained variance and settings to ``uns["<key>"]``.
+        block
+            Which block an AnnData holds, where its feature names do not settle that.
+        overwrite
+            Replace keys that exist already.
+        """
+        from moss_ooc.methods.scverse import annotate
+
+        annotate(self, data, key or f"moss_{self.method}", block, overwrite)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Any = None) -> None:
         """Write a Zarr store that `load` and xarray open. ``overwrite`` only ever replaces a saved fit."""
@@ -168,6 +201,11 @@ class Fit:
             return self.__dict__["details"][name]
         except KeyError:
             raise AttributeError(f"This fit has no {name!r}.") from None
+
+    def _repr_html_(self) -> str:
+        from moss_ooc.report.summary import fit_html
+
+        return fit_html(self)
 
     def __repr__(self) -> str:
         kind = f"{'sparse ' if self.dense_start else ''}{self.method}"

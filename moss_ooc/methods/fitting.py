@@ -7,7 +7,7 @@ import platform
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, is_dataclass, replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -21,6 +21,7 @@ from moss_ooc.linalg.svd import DEFAULT_TOL, leading_vectors
 from moss_ooc.messages import ConvergenceWarning, counted, examples, warn
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.model import BlockModel, Run
+from moss_ooc.methods.outer_join import as_projected, fill_absent
 from moss_ooc.prepare.building import prepare
 from moss_ooc.prepare.omics import Omics, as_omics
 from moss_ooc.prepare.prepared import Prepared
@@ -59,8 +60,11 @@ class Fitting:
             raise ValueError(f"{argument}={asked!r} is not possible with {why}. Ask for 1 to {most:,}.")
         return int(asked)
 
-    def prepare(self, k: int, data: Omics | None = None) -> Prepared:
-        """Z with its weights, once it is clear that k components of it fit in memory."""
+    def prepare(self, k: int, data: Omics | None = None, *, fill: bool = True) -> Prepared:
+        """Z with its weights, once it is clear that k components of it fit in memory.
+
+        Under an outer join, a block's absent samples are predicted from the other blocks; without ``fill`` they are 0.
+        """
         data = data or self.data
         z, notes = prepare(data)
         self._notes += notes
@@ -68,6 +72,8 @@ class Fitting:
         results = 8 * k * (3 * p + (2 * len(z.views) + 2) * n) + p * (29 + 4 * covariates)
         iteration = 8 * 8 * block_width(k) * min(n, p)
         self.job.require(results + iteration, f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values")
+        if fill:
+            fill_absent(z, k, equalise=data.block_weights == "variance", rng=self.rng)
         if data.block_weights == "mfa":
             generators = self.rng.spawn(len(z.views))
             blocks = zip(z.names, generators, strict=True)
@@ -112,6 +118,7 @@ class Fitting:
         ``explained`` (blocks, k) the sums of squares that each score adds. ``fields`` go to `Fit`.
         """
         parts = z.block_matmul(v) if parts is None else parts
+        parts = as_projected(z, parts, fields.get("response"))
         if left is None or explained is None:
             scores = sum(part for name, part in zip(z.names, parts, strict=True) if name != fields.get("response"))
             left = unit_columns(np.asarray(scores)) if left is None else left
@@ -130,6 +137,16 @@ class Fitting:
         vectors = {name: v[block] for name, block in zip(z.names, z.blocks, strict=True)}
         notes = [*self.data.notes, *self._own_notes(z), *self._unconverged]
         return Fit(self.method, z.sample_ids, models, vectors, parts, left, values, shares, run, notes, **fields)
+
+    def adopt(self, fit: Fit) -> Fit:
+        """Another method's finished fit as this method's, with this one's arguments and notes."""
+        run = replace(fit.run, arguments=fit.run.arguments | plain(self._arguments))
+        return replace(fit, method=self.method, run=run, notes=[*fit.notes, *self._notes])
+
+    def warn_of_notes(self) -> None:
+        """In place of `finish`, for a fit that was adopted."""
+        if self._notes:
+            warn(" ".join(self._notes))
 
     def finish(self, z: Prepared, fit: Fit) -> Fit:
         """Warn, once, of what the fit left out and of what did not converge."""

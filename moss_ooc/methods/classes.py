@@ -1,0 +1,75 @@
+"""Class labels, and the Gaussian classifier that lda puts on its scores."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from moss_ooc.messages import counted, examples
+from moss_ooc.methods.fit import labelled
+from moss_ooc.methods.fitting import Fitting
+from moss_ooc.prepare.omics import Omics
+
+# Of a score's total variance. Classes without any spread would otherwise be infinitely far apart.
+_LEAST_SPREAD = 1e-6
+
+
+def class_labels(data: Omics, labels: Any, column: str | None = None) -> pd.Series:
+    """Each sample's label, as text, a whole number or a truth value; missing where it has none."""
+    if labels is None:
+        raise ValueError("lda needs labels: a path, a Series indexed by sample ID, or one value for each sample.")
+    if isinstance(labels, pd.DataFrame) and column in labels.columns and not isinstance(labels.index, pd.RangeIndex):
+        labels = labels[[column]]
+    table = data.annotations(labels, "label")
+    names = [str(name) for name in table.columns]
+    if column is None and len(names) != 1:
+        raise ValueError(f"The label table has the columns {examples(names, 12)}. Choose one with column=.")
+    if column is not None and str(column) not in names:
+        raise ValueError(f"The label table has no column {column!r}. Use one of {examples(names, 12)}.")
+    values = table.iloc[:, 0 if column is None else names.index(str(column))].astype(object)
+    distinct = values.dropna().unique()
+    if all(isinstance(value, bool | np.bool_) for value in distinct):
+        plain: dict[Any, Any] = {value: bool(value) for value in distinct}
+    elif all(isinstance(value, int | float | np.number) for value in distinct):
+        plain = {value: int(value) if float(value).is_integer() else float(value) for value in distinct}
+    else:
+        plain = {value: str(value).strip() or None for value in distinct}
+    return pd.Series([plain.get(value) for value in values.where(values.notna(), None)], values.index, object)
+
+
+def class_codes(run: Fitting, labels: pd.Series) -> tuple[list[Any], np.ndarray]:
+    """The sorted classes, and each sample's position among them."""
+    classes = sorted(set(labels))
+    codes = pd.Index(classes, dtype=object).get_indexer(labels)
+    counts = np.bincount(codes, minlength=len(classes))
+    if len(classes) < 2:
+        found = f"all labels are {classes[0]!r}" if classes else "no sample has a label"
+        raise ValueError(f"lda needs at least two classes, but {found}. Check the labels and their sample IDs.")
+    single = [name for name, count in zip(classes, counts, strict=True) if count == 1]
+    if 2 * len(single) > len(labels):
+        raise ValueError(
+            f"Most labels belong to one sample only ({examples(single)}), so they are not classes. "
+            "Choose another column, or make a measurement the response block of pls."
+        )
+    if "class" in classes:
+        raise ValueError("A class is called 'class', which is the name of the predictions' first column. Rename it.")
+    if single:
+        run.note(f"{counted(len(single), 'class')} of only one sample ({examples(single)}) cannot be learned well.")
+    return classes, codes
+
+
+def class_model(classes: list[Any], codes: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+    """A fit's details: the classes with their sizes and mean scores, and the covariance within them."""
+    counts = np.bincount(codes, minlength=len(classes))
+    means = np.stack([scores[codes == code].mean(axis=0) for code in range(len(classes))])
+    within = scores - means[codes]
+    covariance = within.T @ within / (len(codes) - len(classes)) + np.diag(_LEAST_SPREAD * scores.var(axis=0))
+    names = {"class": [str(name) for name in classes]}
+    return {
+        "classes": classes,
+        "class_sizes": labelled(counts, **names),
+        "class_means": labelled(means, **names, component=None),
+        "class_covariance": labelled(covariance, component=None, other_component=None),
+    }

@@ -1,0 +1,178 @@
+"""The one solver behind pls, lrr and lda: the SVD of B = X'MY, dense or sparse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from moss_ooc.engine.operator import Operator
+from moss_ooc.linalg.cross import CrossSVD, Directions, cross_svd, ordered_whitener, reduced_cross_svd
+from moss_ooc.linalg.krylov import block_width
+from moss_ooc.linalg.screening import Features
+from moss_ooc.linalg.sparse import Problem
+from moss_ooc.linalg.svd import SVD, leading_signs, leading_vectors, truncated_svd
+from moss_ooc.messages import counted, examples
+from moss_ooc.methods.fit import Fit
+from moss_ooc.methods.fitting import Fitting
+from moss_ooc.methods.selection import Request, select
+from moss_ooc.prepare.prepared import Prepared
+
+PLS, LRR = 1, -1  # the power of the predictors' singular values in B
+
+_SAMPLES_FOR_EACH_RANK = 10
+_LARGEST_DEFAULT_RANK, _LARGEST_FULL_RANK = 20, 200
+_ABOVE_NOISE = 1.05  # an eigenvalue against the largest that noise would give
+_COLLINEAR = 1e-2  # a singular value against the first
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Loadings (features, k), block scores (blocks, n, k) and q-values, each as a pair: predictors, then responses."""
+
+    values: np.ndarray
+    loadings: tuple[np.ndarray, np.ndarray]
+    parts: tuple[np.ndarray, np.ndarray]
+    q_values: tuple[np.ndarray | None, np.ndarray | None] = (None, None)
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.parts[0].sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The dense SVD of X'MY. ``middle`` multiplies vectors (..., n) by M; ``rank`` is the predictors', if cut."""
+
+    x: Prepared
+    y: Operator
+    svd: CrossSVD
+    middle: Callable[[np.ndarray], np.ndarray] = lambda t: t
+    rank: int | None = None
+
+    @property
+    def dense(self) -> Solution:
+        x, y = self.svd.x, self.svd.y
+        return Solution(self.svd.d, (x.loadings, y.loadings), (x.parts, y.parts), details=self._details)
+
+    def sparse(self, run: Fitting, features: Request, responses: Request, z: Prepared) -> Solution:
+        left, right = _side(self.x, self.svd.x), _side(self.y, self.svd.y)
+        start = self.middle(self.dense.scores.T).T
+        chosen = select(run, Problem(left, right, start, self.middle), features, responses, z, self.svd.d)
+        u, v = chosen.left * leading_signs(chosen.left), chosen.right
+        x_parts, y_parts = run.job.together([partial(left.block_scores, u), partial(right.block_scores, v)])
+        values = np.einsum("kn,nk->k", self.middle(x_parts.sum(axis=0).T), y_parts.sum(axis=0))
+        signs = np.where(values < 0, -1, 1)
+        q_values, details = (chosen.left_q, chosen.right_q), self._details | chosen.details
+        return Solution(np.abs(values), (u, v * signs), (x_parts, y_parts * signs), q_values, details)
+
+    @property
+    def _details(self) -> dict[str, Any]:
+        return {} if self.rank is None else {"predictor_rank": self.rank}
+
+
+def regress(run: Fitting, x: Prepared, y: Operator, k: int, power: int, rank: int | None, target: str) -> Regression:
+    """Solve the dense problem. ``target`` says what Y is, for messages."""
+    n = x.shape[0]
+    if power == PLS and rank is None:
+        run.job.require(8 * n * block_width(k) * 16, f"a fit of {counted(k, 'component')} to {n:,} samples")
+        regression = Regression(x, y, cross_svd(x, y, k, tol=run.tol, rng=run.rng))
+        advice = "Its last components are probably noise, whose singular values are nearly equal: ask for fewer."
+        run.record("SVD", regression.svd.converged, regression.svd.residual, advice)
+    else:
+        pcs = _principal_components(run, x, k, rank, y.shape[1])
+        u, weights = pcs.u, pcs.d ** (power - 1)
+        svd = reduced_cross_svd(pcs, power, y, k)
+        regression = Regression(x, y, svd, lambda t: ((t @ u) * weights) @ u.T, len(pcs.d))
+    found = len(regression.svd.d)
+    if not found:
+        if not x.sums_of_squares().any():
+            run.check_rank(x, 0, k)
+        raise ValueError(
+            f"No variation is left in {target} for {examples(x.names, 12)} to explain. "
+            "Check its values, max_missing and the covariates."
+        )
+    run.check_rank(x, found, k)
+    return regression
+
+
+def checked_rank(run: Fitting, rank: int | None, p: int) -> int | None:
+    n = run.data.n_samples
+    why = f"{n:,} samples and {p:,} predictors"
+    return None if rank is None else run.component_count(rank, min(n - 1, p), why, "predictor_rank")
+
+
+def keep_samples(run: Fitting, kept: np.ndarray, why: str) -> None:
+    """Fit on these samples alone, and say so."""
+    if not kept.all():
+        lost = run.data.sample_ids[~kept]
+        run.note(f"Left out {counted(len(lost), 'sample')} {why} ({examples(lost)}).")
+        run.data = run.data.take(kept)
+
+
+def as_fits(
+    run: Fitting, z: Prepared, solutions: list[Solution], build: Callable[[Solution, np.ndarray], dict[str, Any]]
+) -> Fit:
+    """The last solution as a fit, with the dense one before it. One pass finds what all their scores explain.
+
+    ``build`` gives the arguments of `Fitting.result` from a solution and Z'Q, for its orthonormalised scores Q.
+    """
+    bases = [solution.scores @ ordered_whitener(solution.scores) for solution in solutions]
+    products = np.split(z.rmatmul(np.hstack(bases)), len(solutions), axis=1)
+    fit = None
+    for solution, product in zip(solutions, products, strict=True):
+        explained = np.stack([np.square(product[block]).sum(axis=0) for block in z.blocks])
+        fit = run.result(z, values=solution.values, explained=explained, dense_start=fit, **build(solution, product))
+    assert fit is not None
+    return fit
+
+
+def by_block(z: Prepared, values: np.ndarray | None) -> dict[str, np.ndarray]:
+    return {} if values is None else {name: values[block] for name, block in zip(z.names, z.blocks, strict=True)}
+
+
+def _side(z: Operator, dense: Directions) -> Features:
+    side = Features(z)
+    if not z.is_tall and not side.is_whole:
+        whitener = ordered_whitener(dense.dual)
+        known = dense.turned(whitener[:, whitener.any(axis=0)])
+        side.remember(known.dual, known.loadings, known.parts)
+    return side
+
+
+def _principal_components(run: Fitting, x: Prepared, k: int, rank: int | None, q: int) -> SVD:
+    n, p = x.shape
+    wanted = _default_rank(run, x, k) if rank is None else rank
+    run.job.require(8 * wanted * (3 * (p + q) + (2 * len(x.views) + 3) * n), f"predictor_rank={wanted}")
+    pcs = truncated_svd(x, wanted, tol=run.tol, rng=run.rng)
+    advice = "Its last components are probably noise: lower predictor_rank or n_components."
+    run.record("SVD of the predictors", pcs.converged, pcs.residual, advice)
+    if not len(pcs.d):
+        run.check_rank(x, 0, wanted)
+    if rank is not None:
+        return pcs
+    # Dividing by a singular value that collinear predictors leave near zero would only magnify noise.
+    kept = slice(max(k, int((pcs.d > _COLLINEAR * pcs.d[0]).sum())))
+    return SVD(pcs.u[:, kept], pcs.d[kept], pcs.v[:, kept], pcs.parts[..., kept], pcs.converged, pcs.residual)
+
+
+def _default_rank(run: Fitting, x: Prepared, k: int) -> int:
+    """Few predictors all count. Of many, the principal components that stand above noise do, up to a limit."""
+    n, p = x.shape
+    affordable = n // _SAMPLES_FOR_EACH_RANK
+    if p <= min(affordable, _LARGEST_FULL_RANK):
+        return p
+    most = min(affordable, _LARGEST_DEFAULT_RANK, p)
+    if most <= k:
+        return k
+    # Ritz values approach from below, so a rough solution cannot lift noise over its edge.
+    values = np.maximum(leading_vectors(x, most, tol=0.2, rng=run.rng).values, 0)
+    before = np.arange(len(values))
+    rest = np.maximum(x.sums_of_squares().sum() - np.cumsum(values) + values, 0)
+    rows, columns = n - 1 - before, p - before
+    above = values > _ABOVE_NOISE * rest / (rows * columns) * (np.sqrt(rows) + np.sqrt(columns)) ** 2
+    return max(k, int(np.flatnonzero(above).max(initial=0)) + 1)
