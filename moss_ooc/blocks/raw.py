@@ -18,6 +18,8 @@ from moss_ooc.blocks.spans import even_edges, fingerprint_of
 
 # Reading this many unwanted bytes costs about as much as one more call to the system.
 _CHEAP_GAP = 8192
+# A run of one row that is worth a call, and that a store's chunks of 48, 96, 144, ... features divide.
+_RUN_BYTES = 48 * 192
 _BAND_BYTES = 2**20
 # Below this size, any layout is read quickly enough in place.
 SMALL_BYTES = 16 * 2**20
@@ -54,7 +56,7 @@ class RawSource(Source):
             )
         if samples_in_rows and needed > SMALL_BYTES:
             self.needs_staging = True
-            self.feature_edges = even_edges(n_columns, _CHEAP_GAP // self._stored.itemsize)
+            self.feature_edges = even_edges(n_columns, _RUN_BYTES // self._stored.itemsize)
 
     def read(self, features: slice, samples: slice, *, verify: bool = True) -> np.ndarray:
         wanted = range(self.shape[0])[features], range(self.shape[1])[samples]

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import moss_ooc as mo
+from moss_ooc.blocks import raw
 from moss_ooc.blocks.labels import unique_feature_ids
 from moss_ooc.blocks.opening import open_blocks
-from moss_ooc.blocks.raw import RawSource
 from tests.blocks.making import dosages, frame, values, write_plink
 
 X = np.random.default_rng(0).poisson(1.0, (11, 7))
@@ -79,7 +79,7 @@ def test_memory_maps_are_read_from_their_files(tmp_path, order):
     part = np.s_[5:20] if order == "C" else np.s_[:, 5:900]
     for kind, expected in ((tmp_path / "x.npy", x), (mapped.T, x.T), (mapped[part], x[part])):
         source = mo.open_block(kind).source
-        assert isinstance(source, RawSource)
+        assert isinstance(source, raw.RawSource)
         assert_array_equal(source.read(slice(2, 9), slice(1, 8)), expected.T[2:9, 1:8])
         assert_array_equal(source.read_rows(np.array([0, 1, 3, 25]), slice(1, 8)), expected.T[[0, 1, 3, 25], 1:8])
     private = np.load(tmp_path / "x.npy", mmap_mode="c")
@@ -88,6 +88,19 @@ def test_memory_maps_are_read_from_their_files(tmp_path, order):
     np.save(tmp_path / "x.npy", x[:5])
     with pytest.raises(OSError, match=r"changed|cut short"):
         source.read(slice(0, 1), slice(0, 1))
+
+
+def test_a_large_file_in_sample_order_is_copied_in_long_runs(tmp_path, monkeypatch):
+    x = np.random.default_rng(0).random((1000, 6000), np.float32)
+    np.save(tmp_path / "x.npy", x)
+    block, read, sizes = mo.open_block(tmp_path / "x.npy"), raw.read_exactly, []
+    monkeypatch.setattr(raw, "read_exactly", lambda file, at, out: (sizes.append(out.nbytes), read(file, at, out)))
+    stored = mo.ingest(block, tmp_path / "x.zarr")
+    assert block.source.needs_staging
+    assert sum(sizes) <= 2 * x.nbytes
+    assert np.mean(sizes) > 4096
+    assert stored.source.feature_edges[1] % 48 == 0
+    assert_array_equal(values(stored), x)
 
 
 def test_xarray_dimension_names_settle_the_orientation():
