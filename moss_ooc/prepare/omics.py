@@ -170,7 +170,9 @@ class Omics:
         if isinstance(table, np.ndarray | list):
             table = pd.DataFrame(table)
         known = None if self._alignment.by_position else self._alignment.sample_ids
-        return align_table(read_sample_table(table, known_samples=known), self._alignment, what)
+        read = read_sample_table(table, known_samples=known)
+        aligned, notes = align_table(read, self._alignment, what)
+        return aligned, [*read.attrs.get("notes", ()), *notes]
 
     def _checked_scale(self, scale: bool | Mapping[str, bool]) -> dict[str, bool]:
         given = scale if isinstance(scale, Mapping) else dict.fromkeys(self.blocks, scale)
