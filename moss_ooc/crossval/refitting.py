@@ -16,6 +16,7 @@ from moss_ooc.crossval.training import TrainingBlocks
 from moss_ooc.engine.job import Job
 from moss_ooc.engine.lockstep import sharers
 from moss_ooc.messages import ConvergenceWarning, MossWarning, counted, examples, muted, warn
+from moss_ooc.methods.classes import class_labels
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import plain
 from moss_ooc.methods.model import Run
@@ -40,25 +41,27 @@ class Method:
         self.function, self.data, self.keywords = function, data, dict(keywords)
         self.name = getattr(function, "__name__", "custom").replace("<lambda>", "custom")
         self.is_ours = str(getattr(function, "__module__", "")).startswith("moss_ooc.")
-        self.followers = {
-            key: per_sample(data, value, "label" if key == "labels" else key)
-            for key, value in keywords.items()
-            if self._follows_samples(key, value)
+        self._followers = {
+            key: per_sample(data, value, key).to_numpy() for key, value in keywords.items() if self._follows(key, value)
         }
-
-    def _follows_samples(self, key: str, value: Any) -> bool:
-        if key == "labels" or self.is_ours or key.startswith("select_"):
-            return key == "labels" and value is not None
-        is_sequence = isinstance(value, list | np.ndarray | pd.Series | pd.Categorical) and np.ndim(value) == 1
-        return is_sequence and len(value) == self.data.n_samples
+        self.labels: pd.Series | None = None
+        if keywords.get("labels") is not None:
+            self.labels = class_labels(data, keywords["labels"], self.keywords.pop("column", None))
+            self._followers["labels"] = self.labels.infer_objects().to_numpy()
 
     @property
-    def labels(self) -> Any:
-        """The class of each sample, if the method is given any."""
-        return self.followers["labels"].values if "labels" in self.followers else None
+    def strata(self) -> np.ndarray | None:
+        """What folds and draws keep in proportion by default."""
+        return self._followers.get("labels")
+
+    def _follows(self, key: str, value: Any) -> bool:
+        if self.is_ours or key == "labels" or key.startswith("select_"):
+            return False
+        is_sequence = isinstance(value, list | np.ndarray | pd.Series | pd.Categorical)
+        return is_sequence and len(value) == self.data.n_samples and np.ndim(value) == 1
 
     def keywords_for(self, samples: np.ndarray) -> dict[str, Any]:
-        return self.keywords | {key: values.values[samples] for key, values in self.followers.items()}
+        return self.keywords | {key: values[samples] for key, values in self._followers.items()}
 
 
 @dataclass(frozen=True)

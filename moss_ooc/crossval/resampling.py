@@ -154,7 +154,7 @@ def bootstrap(
         own = Method(method, data, method_keywords)
         if replace is None:
             replace = not any(_is_auto(value) for value in own.keywords.values())
-        draw = _sampler(data, own.labels if stratify is None else stratify, groups, replace)
+        draw = _sampler(data, own.strata if stratify is None else stratify, groups, replace)
         seeds = np.random.default_rng(rng).integers(2**63, size=draws)
         subsets = [Subset(own, f"draw {number}", partial(draw, seed)) for number, seed in enumerate(seeds, 1)]
         # The full fit goes alone, so that a lack of memory or disk shows before the long part.

@@ -55,8 +55,11 @@ def find_swaps(parts: np.ndarray, blocks: list[str], sample_ids: np.ndarray) -> 
             names = [blocks[block] for block in np.flatnonzero(pattern)]
             judged = pattern_of.ravel()[have] == number
             rows += _suspects(parts[pattern][:, have], names, sample_ids[have], judged, int(present.sum()))
-    table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
-    return table.sort_values(["p_value", "distance"], ascending=[True, False], ignore_index=True)
+    table = pd.DataFrame(rows, columns=list(_COLUMNS))
+    # A partner that lacks a block is out of sight of those that have it, but it sees them.
+    named_by = dict(zip(table["partner"], table["sample"], strict=True))
+    table["partner"] = [own or named_by.get(at, "") for at, own in zip(table["sample"], table["partner"], strict=True)]
+    return table.astype(_COLUMNS).sort_values(["p_value", "distance"], ascending=[True, False], ignore_index=True)
 
 
 def _suspects(parts: np.ndarray, names: list[str], ids: np.ndarray, judged: np.ndarray, tests: int) -> list[tuple]:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from moss_ooc.crossval.accuracy import class_hits, prediction_table, squared_errors
 from moss_ooc.crossval.matching import Match, cosines, match_fold
 from moss_ooc.crossval.refitting import Method, Refit, Waves, fit_bytes
 from moss_ooc.crossval.result import CrossValidation
 from moss_ooc.crossval.scaling import chance_correlation, correlation
+from moss_ooc.engine.job import current_job
 from moss_ooc.messages import counted, examples, muted
-from moss_ooc.methods.projection import block_parts
+from moss_ooc.methods.projection import project
 
 # The chance that unrelated blocks let a component be reordered, and so let any bias in.
 _SHARED_LEVEL = 0.005
@@ -27,6 +31,7 @@ class _Fold:
     parts: np.ndarray
     cosines: np.ndarray
     turn: np.ndarray
+    prediction_sums: list[pd.DataFrame]
 
 
 class Tally:
@@ -47,21 +52,30 @@ class Tally:
 
     def add(self, code: int, refit: Refit) -> None:
         """Project a fold's held-out samples, in one pass."""
-        blocks, fit, unseen = self._fit.blocks, refit.fit, self._data.take(self._codes == code)
+        blocks, fit, k = self._fit.blocks, refit.fit, self._parts.shape[2]
+        held_out = self._codes == code
+        unseen, labels = self._data.take(held_out), self._method.labels
+        reads: list[Callable[[], Any]] = [partial(project, fit, unseen)]
+        reads += [] if fit.response is None else [partial(squared_errors, fit, unseen, k)]
+        with muted():
+            projected, *sums = current_job().together(reads)
+        if "classes" in fit.details and labels is not None:
+            sums = [class_hits(fit, projected.scores, labels[held_out], k)]
         parts = np.zeros((len(blocks), unseen.n_samples, fit.n_components))
-        used = [name for name in fit.blocks if name in blocks and fit.vectors[name].any()]
-        if models := {name: fit.models[name] for name in used if (unseen.rows(name) >= 0).any()}:
-            with muted():
-                parts[[blocks.index(name) for name in models]] = block_parts(unseen, models, fit.vectors)
-        parts[self._absent[:, self._codes == code]] = 0
+        for name, part in zip(projected.blocks, projected.parts, strict=True):
+            if name in blocks:
+                parts[blocks.index(name)] = part
         trained, reference = refit.parts(blocks), self._parts[:, refit.samples]
         turn = np.linalg.lstsq(np.concatenate(trained), np.concatenate(reference), rcond=1e-8)[0]
-        self._folds[code] = _Fold(parts, cosines(reference, trained), turn)
+        self._folds[code] = _Fold(parts, cosines(reference, trained), turn, sums)
 
     def result(self, waves: Waves, settings: dict[str, Any]) -> CrossValidation:
         folds, shared = [self._folds[code] for code in range(len(self.names))], self._shared()
         matches = [match_fold(fold.cosines, shared) for fold in folds]
         run, notes = waves.report(self._fit, self._data)
+        sums = [table for fold in folds for table in fold.prediction_sums]
+        if "classes" in self._fit.details and not sums:
+            notes.append("There is no held-out accuracy, since the labels are inside the method: give them as labels=.")
         return CrossValidation(
             method=self._fit.method,
             blocks=self._fit.blocks,
@@ -74,6 +88,7 @@ class Tally:
             pooled=bool(settings["pooled"]),
             permuted=bool(settings["permute"]),
             matching=self._table(matches),
+            prediction=prediction_table(sums) if sums else None,
             fit=self._fit,
             run=run,
             notes=notes + self._notes_on_signs(matches),

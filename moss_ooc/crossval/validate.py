@@ -72,7 +72,7 @@ def validate_together(
         methods = [Method(function, data, keywords) for keywords in variants]
         stratify = settings["stratify"]
         if stratify is None and isinstance(settings["folds"], Number):
-            stratify = methods[0].labels
+            stratify = methods[0].strata
         folds = assign_folds(data, settings["folds"], stratify, settings["groups"], folding)
         check_scaling(settings["scaling"], settings["pooled"], folds)
         tallies = [Tally(method, folds) for method in methods]
