@@ -73,7 +73,7 @@ def marker(index: int) -> str:
 
 def shorten(name: object, width: int = 28) -> str:
     """A name on one line, cut in the middle since IDs often differ only at one end."""
-    line = " ".join(str(name).split())
+    line = " ".join("".join(c if c.isprintable() else " " for c in str(name)).split())
     if len(line) <= width:
         return line
     tail = (width - 1) // 3
@@ -128,6 +128,20 @@ def legend(ax: Axes, handles: Sequence[Artist], names: Iterable[object], title: 
 def key(shade: str, shape: str = "s") -> Line2D:
     """A legend handle."""
     return Line2D([], [], linestyle="", marker=shape, color=shade, markersize=6, markeredgewidth=0)
+
+
+def block_legend(ax: Axes, blocks: Sequence[str], shown: Iterable[str]) -> None:
+    """A key to the blocks that are `shown`. A block's colour follows its place in `blocks`, in every plot."""
+    shown = set(shown)
+    names = [name for name in blocks if name in shown]
+    legend(ax, [key(colour(blocks.index(name))) for name in names], names, "Block")
+
+
+def colour_bar(ax: Axes, mapped: Any, title: str) -> None:
+    bar = ax.figure.colorbar(mapped, ax=ax, fraction=0.04, pad=0.02, aspect=18, shrink=0.7)
+    bar.set_label(title, fontsize=SMALL)
+    bar.ax.tick_params(labelsize=SMALL, color=GREY)
+    bar.outline.set_visible(False)  # type: ignore[operator]
 
 
 def whole_ticks(ax: Axes) -> None:
