@@ -14,7 +14,16 @@ import numpy as np
 from numba import types
 
 from moss_ooc.blocks.source import Source, aligned_empty, unpack
-from moss_ooc.engine.simd import COLUMNS, DEPTH, VECTOR_BYTES, combine_block, dot_block, row_pointer, transpose_block
+from moss_ooc.engine.simd import (
+    COLUMNS,
+    DEPTH,
+    VECTOR_BYTES,
+    combine_block,
+    count_bits,
+    dot_block,
+    row_pointer,
+    transpose_block,
+)
 
 # Features whose slice of a tile stays in the second-level cache while every column visits it.
 _FEATURE_GROUP = 48
@@ -79,7 +88,7 @@ def add_moments(tile: np.ndarray, multiplicity: np.ndarray, moments: np.ndarray)
 
     ``multiplicity`` (float32) says how often each sample counts. An infinite cell leaves a non-finite mean.
     """
-    _kernel(_add_moments, tile.dtype)(tile, multiplicity, moments, _DOSAGES_OF_BYTE)
+    _kernel(_count_genotypes if tile.dtype == np.uint8 else _add_moments, tile.dtype)(tile, multiplicity, moments)
 
 
 def standardise(tile: np.ndarray, n_samples: int, mean: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
@@ -89,7 +98,7 @@ def standardise(tile: np.ndarray, n_samples: int, mean: np.ndarray, scale: np.nd
 
 def load(source: Source) -> None:
     """Load what every job needs now, so that the memory plan sees its size."""
-    for function in (_dots, _combine, _add_moments):
+    for function in (_dots, _combine, _count_genotypes if source.packed else _add_moments):
         _kernel(function, np.dtype(np.uint8) if source.packed else source.compute_dtype)
 
 
@@ -110,7 +119,7 @@ def _kernel(function: Callable[..., None], cells: np.dtype, out: np.dtype | None
     signatures: dict[Any, tuple[Any, ...]] = {
         _dots: (tile, count, given(real, 1, "C"), given(real, 2), types.float64[:, ::1]),
         _combine: (tile, count, given(real, 1, "C"), given(real, 2, "C"), real[:, :]),
-        _add_moments: (tile, given(types.float32, 1, "C"), types.float64[:, ::1], table),
+        **dict.fromkeys([_add_moments, _count_genotypes], (tile, given(types.float32, 1, "C"), types.float64[:, ::1])),
         _standardise: (tile, count, doubles, doubles, numba.from_dtype(out or cells)[:, :], table),
         _transpose: (tile, cell[:, :]),
     }
@@ -177,22 +186,8 @@ def _decode(codes: Any, table: Any, dosages: Any) -> None:
 
 
 @numba.njit(inline="always")
-def _merge_row(row: Any, multiplicity: Any, moments: Any, f: int) -> None:
-    # Sums about one of the row's own values keep their digits when the mean dwarfs the spread.
-    origin = 0.0
-    for i in range(len(multiplicity)):
-        if multiplicity[i] > 0 and row[i] == row[i]:
-            origin = np.float64(row[i])
-            break
-    count = first = second = 0.0
-    for i in range(len(multiplicity)):
-        gap: Any = np.float64(row[i]) - origin
-        weight: Any = np.float64(multiplicity[i])
-        weight = weight if gap == gap else 0.0
-        gap = gap if gap == gap else 0.0
-        count += weight
-        first += weight * gap
-        second += weight * gap * gap
+def _merge(moments: Any, f: int, count: float, origin: float, first: float, second: float) -> None:
+    """Add `count` cells whose gaps from `origin` have these sums and squares (Chan et al. 1983)."""
     if not np.isfinite(first + second + origin):
         moments[1, f] = np.nan
     elif count > 0:
@@ -203,14 +198,54 @@ def _merge_row(row: Any, multiplicity: Any, moments: Any, f: int) -> None:
         moments[2, f] += max(second - first * first / count, 0.0) + step * step * before * count / (before + count)
 
 
-def _add_moments(tile: Any, multiplicity: Any, moments: Any, table: Any) -> None:
-    dosages = np.empty(-(-len(multiplicity) // 4) * 4 if tile.itemsize == 1 else 0, np.float32)
+def _add_moments(tile: Any, multiplicity: Any, moments: Any) -> None:
     for f in range(len(tile)):
-        if tile.itemsize == 1:
-            _decode(_adjacent(tile, f), table, dosages)
-            _merge_row(dosages, multiplicity, moments, f)
-        else:
-            _merge_row(_adjacent(tile, f), multiplicity, moments, f)
+        row = _adjacent(tile, f)
+        # Sums about one of the row's own values keep their digits when the mean dwarfs the spread.
+        origin = 0.0
+        for i in range(len(multiplicity)):
+            if multiplicity[i] > 0 and row[i] == row[i]:
+                origin = np.float64(row[i])
+                break
+        count = first = second = 0.0
+        for i in range(len(multiplicity)):
+            gap: Any = np.float64(row[i]) - origin
+            weight: Any = np.float64(multiplicity[i])
+            weight = weight if gap == gap else 0.0
+            gap = gap if gap == gap else 0.0
+            count += weight
+            first += weight * gap
+            second += weight * gap * gap
+        _merge(moments, f, count, origin, first, second)
+
+
+def _count_genotypes(tile: Any, multiplicity: Any, moments: Any) -> None:
+    """Moments from counts of the two-bit codes, 32 at a time, with one mask for each bit of the multiplicities."""
+    n_words, one = -(-len(multiplicity) // 32), np.uint64(1)
+    total, most = 0, 0
+    for times in multiplicity:
+        total, most = total + int(times), most | int(times)
+    masks = np.zeros((int(np.log2(most | 1)) + 1, n_words), np.uint64)
+    for bit in range(len(masks)):
+        for i in range(len(multiplicity)):
+            masks[bit, i >> 5] |= np.uint64(int(multiplicity[i]) >> bit & 1) << np.uint64(2 * (i & 31))
+    words = np.zeros(n_words, np.uint64)
+    codes = words.view(np.uint8)
+    for f in range(len(tile)):
+        row = _adjacent(tile, f)
+        for i in range(-(-len(multiplicity) // 4)):
+            codes[i] = row[i]
+        missing = ones = zeros = 0
+        for bit in range(len(masks)):
+            mask, low, high, both = masks[bit], 0, 0, 0
+            for i in range(n_words):
+                low_bits, high_bits = words[i] & mask[i], (words[i] >> one) & mask[i]
+                low += count_bits(low_bits)
+                high += count_bits(high_bits)
+                both += count_bits(low_bits & high_bits)
+            missing, ones, zeros = missing + (low - both << bit), ones + (high - both << bit), zeros + (both << bit)
+        twos = total - missing - ones - zeros
+        _merge(moments, f, float(total - missing), 1.0, float(twos - zeros), float(twos + zeros))
 
 
 @numba.njit(inline="always")

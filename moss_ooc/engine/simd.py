@@ -208,3 +208,8 @@ def row_pointer(_: Any, matrix: Any, row: Any) -> Any:
         return cgutils.pointer_add(b, array.data, b.mul(arguments[1], b.extract_value(array.strides, 0)))
 
     return types.CPointer(matrix.dtype)(matrix, types.int64), emit
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, b, signature, arguments: b.ctpop(arguments[0])
