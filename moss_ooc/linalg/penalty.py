@@ -70,6 +70,7 @@ class Penalty:
             kept &= ~tied
             kept[np.flatnonzero(tied)[: count - kept.sum()]] = True
             level = size[~tied & ~kept].max(initial=0)
-        shrunk = np.maximum(size - self.l1_ratio * level, 0) / (1 + (1 - self.l1_ratio) * level)
-        np.copysign(shrunk * kept if self.exact or self.l1_ratio == 1 else shrunk, row, out=row)
-        row += 0.0  # no negative zeros
+        index = np.flatnonzero(kept if self.exact or self.l1_ratio == 1 else size > self.l1_ratio * level)
+        shrunk = np.copysign(size[index] - self.l1_ratio * level, row[index]) / (1 + (1 - self.l1_ratio) * level)
+        row[:] = 0
+        row[index] = shrunk

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from moss_ooc.engine.held import Held
 from moss_ooc.engine.operator import Operator
 from moss_ooc.linalg.krylov import orthonormal
 from moss_ooc.linalg.penalty import Penalty
@@ -54,6 +55,9 @@ class Samples:
     def confirm(self, t: np.ndarray, penalties: Sequence[Penalty], tol: float) -> bool:
         return True
 
+    def squares(self, t: np.ndarray) -> np.ndarray:
+        return np.einsum("gkn,gkn->gk", t, t)
+
     def loadings(self, t: np.ndarray, weights: np.ndarray, penalty: Penalty) -> np.ndarray:
         return weights.T
 
@@ -70,9 +74,10 @@ class Features:
         self.z, self.edges = z, z.edges
         n, p = z.shape
         self.index = np.arange(p if self.is_small else 0)
-        self._held = z.columns(self.index) if len(self.index) else None
+        self.held = z.columns(self.index) if len(self.index) else None
         self._probes, self._g, self._images = np.zeros((n, 0)), np.zeros((p, 0)), np.zeros((len(z.blocks), n, 0))
         self._rest: tuple[np.ndarray, np.ndarray] | None = None
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -85,7 +90,7 @@ class Features:
     @property
     def dtype(self) -> np.dtype:
         """Of the arithmetic in a step."""
-        return self.z.dtype if self._held is None else self._held.dtype
+        return self.z.dtype if self.held is None else self.held.dtype
 
     def remember(self, probes: np.ndarray, g: np.ndarray, images: np.ndarray) -> None:
         """Take in ``g, images = z.products(probes)``, for orthonormal probes orthogonal to the earlier ones."""
@@ -94,23 +99,75 @@ class Features:
 
     def respond(self, t: np.ndarray, penalties: Sequence[Penalty]) -> tuple[np.ndarray, np.ndarray]:
         """The thresholded weights w of the candidates, and the scores Z w."""
-        g = self._candidates_times(t)
-        white = whitening(g @ g.mT + self._rest_gram(t).sum(axis=0))
+        g = self.candidates_times(t)
+        white = self.whitening(t, g)
         edges = np.searchsorted(self.index, self.edges)
         weights = np.stack([penalty.threshold(y, edges) for y, penalty in zip(white @ g, penalties, strict=True)])
-        scores = np.zeros(t.shape) if self._held is None else self._held.matmul(_flat(weights).T).T.reshape(t.shape)
+        scores = self.combine(weights)
         if not self.is_whole:
             dense = np.stack([penalty.is_dense(self.edges) for penalty in penalties], axis=1)
             for block in np.flatnonzero(dense.any(axis=(1, 2))):
                 scores = scores + dense[block, ..., None] * self._rest_times(white @ t, block)
         return weights, scores
 
+    def candidates_times(self, t: np.ndarray) -> np.ndarray:
+        if self.held is None:
+            return np.zeros((*t.shape[:2], 0))
+        return self.held.rmatmul(_flat(t).T).T.reshape(*t.shape[:2], -1)
+
+    def combine(self, weights: np.ndarray) -> np.ndarray:
+        """The candidates times weights (..., m), as (..., n)."""
+        shape = (*weights.shape[:-1], self.z.shape[0])
+        return np.zeros(shape) if self.held is None else self.held.matmul(_flat(weights).T).T.reshape(shape)
+
+    def combine_sparse(self, weights: np.ndarray) -> np.ndarray:
+        """`combine` for many rows of weights that share few candidates."""
+        used = np.flatnonzero(weights.any(axis=0))
+        if self.held is None or not 0 < len(used) < len(self.index) / 2:
+            return self.combine(weights)
+        return self.held.columns(used).matmul(weights[:, used].T).T
+
+    def whitening(self, t: np.ndarray, g: np.ndarray) -> np.ndarray:
+        """What orthonormalises Z't, given the candidates' part g of it."""
+        return whitening(g @ g.mT + self._rest_gram(t).sum(axis=0))
+
+    def squares(self, t: np.ndarray) -> np.ndarray:
+        """(settings, k): the squared lengths of Z't."""
+        return np.square(self.candidates_times(t)).sum(axis=2) + np.einsum("bgkk->gk", self._rest_gram(t))
+
+    def products(self, t: np.ndarray) -> np.ndarray:
+        """Z't over all features, (k, p). For those that are not held, as far as the probes show it."""
+        if self.is_whole:
+            return self.candidates_times(t[None])[0]
+        g = (t @ self._probes) @ self._g.T
+        g[:, self.index] = self.candidates_times(t[None])[0]
+        return g
+
+    def dense_rest(self, t: np.ndarray, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
+        """What the features that are not held add where a block is dense: scores, and squared weights, by block."""
+        t, dense = self.whitening(t[None], self.candidates_times(t[None])) @ t, penalty.is_dense(self.edges)
+        scores = np.concatenate([self._rest_times(t, block) for block in range(len(dense))])
+        return scores * dense[..., None], np.einsum("bgkk->bk", self._rest_gram(t)) * dense
+
+    def hold(self, index: np.ndarray) -> None:
+        """Make these the candidates. They are read, unless all of them are held already."""
+        source = self.held if isinstance(self.held, Held) and np.isin(index, self.index).all() else self.z
+        positions = index if source is self.z else np.searchsorted(self.index, index)
+        self.index, self.held, self._rest = index, None, None
+        self.held = source.columns(positions) if len(index) else None
+
+    def narrow(self, t: np.ndarray, penalty: Penalty) -> None:
+        """Let go of the candidates that this penalty has no use for at any of the t."""
+        if not self.is_small and self._probes.size:
+            wanted = np.any([penalty.contenders(self._estimate(own), self.edges, _FETCHED) for own in t], axis=0)
+            self.hold(self.index[wanted[self.index]])
+
     def screen(self, t: np.ndarray, penalties: Sequence[Penalty]) -> bool:
         """Fetch more candidates if some feature that is not held comes near the threshold. Says whether it did."""
         if self.is_whole:
             return False
         if not self._probes.size:
-            self._probe(t, 0)
+            self.probe(t, 0)
         # In a long grid, the candidates of a few settings cover those between them.
         checked = np.unique(np.linspace(0, len(t) - 1, _SETTINGS_CHECKED).round().astype(int))
         largest = int(np.argmax([np.where(p.is_dense(self.edges), 0, p.keep).sum() for p in penalties]))
@@ -122,8 +179,7 @@ class Features:
         needed[self.index], wanted[self.index] = False, True
         if not needed.any():
             return False
-        self.index, self._held, self._rest = np.flatnonzero(wanted), None, None
-        self._held = self.z.columns(self.index)
+        self.hold(np.flatnonzero(wanted))
         return True
 
     def confirm(self, t: np.ndarray, penalties: Sequence[Penalty], tol: float) -> bool:
@@ -132,7 +188,7 @@ class Features:
             return True
         first_order = any(penalty.is_dense(self.edges).any() for penalty in penalties)
         reach = max(0.1 * tol if first_order else 0.2 * np.sqrt(tol), 30 * np.finfo(self.z.dtype).eps)
-        return not self._probe(t, reach)
+        return not self.probe(t, reach)
 
     def loadings(self, t: np.ndarray, weights: np.ndarray, penalty: Penalty) -> np.ndarray:
         """(p, k): the candidates' weights (k, m) among all features."""
@@ -143,31 +199,39 @@ class Features:
 
     def block_scores(self, loadings: np.ndarray) -> np.ndarray:
         """Each block's part of Z V, from the candidates alone where they hold all that is not zero."""
-        if self._held is None or np.count_nonzero(loadings) > np.count_nonzero(loadings[self.index]):
-            return self.z.block_matmul(loadings)
-        return self._held.block_matmul(loadings[self.index])
+        if not loadings.any():
+            return np.zeros((len(self.z.blocks), self.z.shape[0], loadings.shape[1]))
+        if self.held is not None and np.count_nonzero(loadings) == np.count_nonzero(loadings[self.index]):
+            return self.held.block_matmul(loadings[self.index])
+        if self._last is not None and self._last[0].shape == loadings.shape:
+            # Loadings that were only rescaled need no second pass.
+            known, parts = self._last
+            scales = np.einsum("fk,fk->k", known, loadings) / np.maximum(np.einsum("fk,fk->k", known, known), 1e-300)
+            if np.allclose(known * scales, loadings, rtol=1e-12, atol=0):
+                return parts * scales
+        self._last = loadings.copy(), self.z.block_matmul(loadings)
+        return self._last[1].copy()
 
     def explained(self, scores: np.ndarray, tol: float) -> np.ndarray:
         """(blocks, k): the sum of squares of each block that each score (n, k) adds to those before it."""
-        t = orthonormal(scores).T[None]
-        if not self.is_whole:
-            self._probe(t, 0.2 * np.sqrt(tol))
-        squares, edges = self._candidates_times(t)[0] ** 2, np.searchsorted(self.index, self.edges)
+        used = scores.any(axis=0)
+        t = np.zeros((1, *scores.T.shape))
+        if used.any():
+            t[0, used] = orthonormal(scores[:, used]).T
+        self.probe(t, 0.2 * np.sqrt(tol))
+        squares, edges = self.candidates_times(t)[0] ** 2, np.searchsorted(self.index, self.edges)
         held = np.stack([squares[:, start:stop].sum(axis=1) for start, stop in pairwise(edges)])
         return held + np.einsum("bkk->bk", self._rest_gram(t)[:, 0])
-
-    def _candidates_times(self, t: np.ndarray) -> np.ndarray:
-        if self._held is None:
-            return np.zeros((*t.shape[:2], 0))
-        return self._held.rmatmul(_flat(t).T).T.reshape(*t.shape[:2], -1)
 
     def _estimate(self, t: np.ndarray) -> np.ndarray:
         """``orth(Z't)`` over all features, (k, p), as far as the probes show it."""
         g = (t @ self._probes) @ self._g.T
         return whitening(g @ g.T) @ g
 
-    def _probe(self, t: np.ndarray, reach: float) -> bool:
+    def probe(self, t: np.ndarray, reach: float) -> bool:
         """Make a pass along any directions in which the t lie further than `reach` from the probes."""
+        if self.is_whole:
+            return False
         k = t.shape[1]
         unit = _flat(whitening(t @ t.mT) @ t)
         probe_bytes = 8 * (self.z.shape[1] + 2 * len(self._images) * self.z.shape[0])
@@ -189,7 +253,7 @@ class Features:
     def _rest_model(self) -> tuple[np.ndarray, np.ndarray]:
         """For each block's other features: their ZZ' times the probes, and its mean eigenvalue off the probes."""
         if self._rest is None:
-            images = self._images if self._held is None else self._images - self._held.block_matmul(self._g[self.index])
+            images = self._images if self.held is None else self._images - self.held.block_matmul(self._g[self.index])
             off_probes = self.z.sums_of_squares() - np.einsum("fr,fr->f", self._g, self._g)
             off_probes[self.index] = 0
             totals = np.array([off_probes[block].sum() for block in self.z.blocks])
@@ -211,3 +275,23 @@ class Features:
         along = (_flat(t) @ images).reshape(len(images), *on.shape) @ on.mT
         inside = on @ (self._probes.T @ images)[:, None] @ on.mT
         return along + along.mT - inside + noise[:, None, None, None] * (t @ t.mT - on @ on.mT)
+
+
+class Projected(Features):
+    """A side for vectors that are coordinates on an orthonormal basis (n, r). Its steps do not touch the data."""
+
+    def __init__(self, side: Features, basis: np.ndarray) -> None:
+        self.z, self.edges, self.index, self.held = side.z, side.edges, side.index, side.held
+        self._rows, self._grams = side.candidates_times(basis.T[None])[0], side._rest_gram(basis.T[None])
+
+    def candidates_times(self, t: np.ndarray) -> np.ndarray:
+        return (_flat(t) @ self._rows).reshape(*t.shape[:2], -1)
+
+    def combine(self, weights: np.ndarray) -> np.ndarray:
+        return np.tensordot(weights, self._rows.T, 1)
+
+    def _rest_times(self, t: np.ndarray, block: int) -> np.ndarray:
+        return t @ self._grams[block]
+
+    def _rest_gram(self, t: np.ndarray) -> np.ndarray:
+        return t @ self._grams @ t.mT

@@ -29,6 +29,10 @@ class Problem:
     start: np.ndarray
     middle: Callable[[np.ndarray], np.ndarray] = lambda t: t
 
+    @property
+    def is_small(self) -> bool:
+        return self.right.is_small and (isinstance(self.left, Samples) or self.left.is_small)
+
 
 @dataclass(frozen=True)
 class FixedPoint:
@@ -53,8 +57,11 @@ class FixedPoint:
         return u, problem.right.loadings(self.t, self.right_weights, self.setting[1])
 
 
-def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[FixedPoint]:
-    """Iterate on the candidates, check by a pass, and repeat. All settings share the candidates and the passes."""
+def solve(problem: Problem, settings: Sequence[Setting], tol: float, *, rough: bool = False) -> list[FixedPoint]:
+    """Iterate on the candidates, check by a pass, and repeat. All settings share the candidates and the passes.
+
+    ``rough`` stops after the first check.
+    """
     left, right = problem.left, problem.right
     lefts, rights = [setting[0] for setting in settings], [setting[1] for setting in settings]
     start = np.broadcast_to(problem.start.T, (len(settings), *problem.start.T.shape))
@@ -62,8 +69,8 @@ def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[Fix
     if isinstance(left, Features):
         left.screen(problem.middle(right.respond(start, rights)[1]), lefts)
     t = start
-    for _ in range(_MAX_ROUNDS):
-        points = _iterate(problem, t, settings, tol)
+    for _ in range(1 if rough else _MAX_ROUNDS):
+        points = iterate(problem, t, settings, tol)
         t = np.stack([point.t for point in points])
         back = problem.middle(np.stack([point.right_scores for point in points])) if isinstance(left, Features) else t
         # A setting that never settles would keep the passes going.
@@ -75,15 +82,16 @@ def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[Fix
         ]
         if right.screen(t, rights) | left.screen(back, lefts):
             # The fixed point is local, so the way to it has to be walked again with the features that were missed.
-            t = start
+            t = t if rough else start
         elif all(confirmed) or not points[settled[0]].converged:
             return points
-    return [replace(point, converged=False) for point in _iterate(problem, t, settings, tol)]
+    return [replace(point, converged=False) for point in iterate(problem, t, settings, tol)]
 
 
-def _iterate(problem: Problem, start: np.ndarray, settings: Sequence[Setting], tol: float) -> list[FixedPoint]:
+def iterate(problem: Problem, start: np.ndarray, settings: Sequence[Setting], tol: float) -> list[FixedPoint]:
+    """The fixed points from ``start`` (settings, k, n), with the candidates and the model as they stand."""
     sides = [side for side in (problem.left, problem.right) if isinstance(side, Features)]
-    whole = all(side.is_small for side in sides)
+    whole = problem.is_small
     # Steps in memory cost little beside a pass, and the distance left can be many times the last step.
     wanted = min(tol, 1e-10) if whole else tol * (1e-3 if len(settings) == 1 else 0.3)
     wanted = max(wanted, *(8 * float(np.finfo(side.dtype).eps) for side in sides))

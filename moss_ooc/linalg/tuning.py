@@ -1,8 +1,101 @@
-"""MOSS's rules for reading a curve: where to stop on a grid, and how many components to keep."""
+"""Grids of counts: the curve of explained variance along them, and MOSS's rules for reading such a curve."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
+
+from moss_ooc.linalg.penalty import Penalty
+from moss_ooc.linalg.screening import Features, Projected, Samples
+from moss_ooc.linalg.sparse import FixedPoint, Problem, Setting, iterate, solve
+
+RULES = ("conservative", "liberal")
+
+# On large data this many settings are solved in full, and the others in the space that their solutions span.
+_KNOTS, _KNOT_TOL, _TIGHTEST_PROJECTED_TOL = 6, 0.03, 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Increasing counts to try for one block and one component, where None is all of them.
+
+    Without ``counts`` they stay as they are, and only the l1 ratio is tuned.
+    """
+
+    block: int | None
+    component: int | None
+    counts: np.ndarray | None
+
+    @property
+    def cells(self) -> tuple[slice, slice]:
+        block, component = (slice(None) if at is None else slice(at, at + 1) for at in (self.block, self.component))
+        return block, component
+
+    def __len__(self) -> int:
+        return 1 if self.counts is None else len(self.counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The axes advance together, one step a fit, and each is read from its own curve: there is no product grid."""
+
+    base: Penalty
+    axes: list[Axis]
+    ratios: list[float]
+    rule: str
+
+    @property
+    def length(self) -> int:
+        return max(len(axis) for axis in self.axes)
+
+    def first(self, k: int) -> Grid:
+        axes = [axis for axis in self.axes if (axis.component or 0) < k]
+        return replace(self, base=self.base.first(k), axes=axes or [Axis(None, None, None)])
+
+    def penalty(self, ratio: float, positions: Sequence[int]) -> Penalty:
+        keep = self.base.keep.copy()
+        for axis, position in zip(self.axes, positions, strict=True):
+            if axis.counts is not None:
+                keep[axis.cells] = axis.counts[min(position, len(axis) - 1)]
+        return Penalty(keep, ratio, self.base.exact)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One axis at one l1 ratio. ``picks`` are positions by rule."""
+
+    axis: Axis
+    ratio: float
+    pev: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    converged: np.ndarray
+    picks: dict[str, int]
+
+
+def tune(problem: Problem, grid: Grid, tol: float, *, left: bool) -> tuple[Penalty, list[Curve]]:
+    """The chosen penalty of one side, and the curves behind it. The other side is dense meanwhile."""
+    dense = Penalty.none(problem.start.shape[1])
+    penalties = [grid.penalty(ratio, [step] * len(grid.axes)) for ratio in grid.ratios for step in range(grid.length)]
+    settings = [(penalty, dense) if left else (dense, penalty) for penalty in penalties]
+    explained, converged = [], []
+    for points, basis in _solutions(problem, settings, tol, left):
+        explained.append([_explained(problem, points, basis, axis, left) for axis in grid.axes])
+        converged += [point.converged for point in points]
+    heights = np.hstack(explained).reshape(len(grid.axes), len(grid.ratios), -1)
+    curves, merits = [], np.zeros(len(grid.ratios))
+    for axis, own in zip(grid.axes, heights, strict=True):
+        pevs = own[:, : len(axis)] / max(own[:, : len(axis)].max(), np.finfo(float).tiny)
+        merits += pevs.mean(axis=1)
+        for ratio, pev, settled in zip(grid.ratios, pevs, np.reshape(converged, own.shape), strict=True):
+            first, second = derivatives(pev, np.zeros(1) if axis.counts is None else axis.counts)
+            picks = {"conservative": _after_last_bend(second), "liberal": int(np.argmax(first))}
+            curves.append(Curve(axis, ratio, pev, first, second, settled[: len(axis)], picks))
+    # Ridge selects nothing, so it would always explain the most.
+    ratio = grid.ratios[int(np.argmax(np.where(np.array(grid.ratios) > 0, merits, -1)))]
+    return grid.penalty(ratio, [curve.picks[grid.rule] for curve in curves if curve.ratio == ratio]), curves
 
 
 def suggested_components(values: np.ndarray) -> dict[str, int]:
@@ -22,3 +115,85 @@ def _after_last_bend(second: np.ndarray) -> int:
     # On a short grid no point may stand a whole SD above the mean.
     level = min(bends.mean() + bends.std(ddof=1), bends.max()) if len(bends) > 1 else 0
     return min(int(np.flatnonzero(bends >= level)[-1]) + 2, len(bends) - 1)
+
+
+def _solutions(
+    problem: Problem, settings: list[Setting], tol: float, left: bool
+) -> Iterator[tuple[list[FixedPoint], np.ndarray | None]]:
+    """The fixed points in batches that fit in memory, and the basis that their vectors are coordinates on, if any."""
+    sparse_samples = left and isinstance(problem.left, Samples)
+    exact = problem.is_small or sparse_samples or len(settings) <= _KNOTS or tol < _TIGHTEST_PROJECTED_TOL
+    n, k = problem.start.shape
+    if not exact:
+        reduced, basis, starts = _projected(problem, settings, left)
+    held = [len(side.index) for side in (problem.left, problem.right) if isinstance(side, Features)]
+    size = max(_KNOTS, int(0.2 * problem.right.z.workspace / (8 * ((8 * k if exact else 4) * n + 2 * k * sum(held)))))
+    for first in range(0, len(settings), size):
+        part = slice(first, first + size)
+        if exact:
+            yield solve(problem, settings[part], tol), None
+        else:
+            yield iterate(reduced, starts[part], settings[part], tol), basis
+
+
+def _projected(problem: Problem, settings: list[Setting], left: bool) -> tuple[Problem, np.ndarray, np.ndarray]:
+    """The problem on a basis that spans the solutions of a few settings, and a start for each of all settings."""
+    count = len(settings)
+    # Solutions change fastest at small counts.
+    sizes = [np.log(setting[not left].keep + 1.0).mean() for setting in settings]
+    places = np.append(0, np.cumsum(np.abs(np.diff(sizes)))) + 1e-3 * np.arange(count)
+    knots = np.unique(np.abs(places - np.linspace(0, places[-1], _KNOTS)[:, None]).argmin(axis=1))
+    # The candidates must cover the largest counts that are not dense.
+    edges, penalties = (problem.left if left else problem.right).edges, [setting[not left] for setting in settings]
+    knots = np.union1d(knots, [np.argmax([np.where(p.is_dense(edges), 0, p.keep).sum() for p in penalties])])
+    points = solve(problem, [settings[knot] for knot in knots], _KNOT_TOL, rough=True)
+    t = np.stack([point.t for point in points])
+    spanned = [problem.start.T, *t]
+    if isinstance(problem.left, Features):
+        scores = [own for point in points for own in (point.left_scores, point.right_scores)]
+        spanned += [*scores, *(problem.middle(point.right_scores) for point in points)]
+    vectors = np.vstack(spanned)
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.finfo(float).tiny)
+    values, mixes = np.linalg.eigh(vectors @ vectors.T)
+    basis = vectors.T @ (mixes[:, values > 1e-7] / np.sqrt(values[values > 1e-7]))
+    middle = problem.middle(basis.T) @ basis
+    rows = Projected(problem.left, basis) if isinstance(problem.left, Features) else Samples(basis.shape[1])
+    reduced = Problem(rows, Projected(problem.right, basis), basis.T @ problem.start, lambda own: own @ middle)
+    shares = np.stack([np.interp(places, places[knots], one) for one in np.eye(len(knots))], axis=1)
+    return reduced, basis, np.tensordot(shares, t @ basis, 1)
+
+
+def _explained(
+    problem: Problem, points: list[FixedPoint], basis: np.ndarray | None, axis: Axis, left: bool
+) -> np.ndarray:
+    """For each point, the squared length of O times the unit loadings of this axis."""
+    blocks, components = axis.cells
+    side, other = (problem.left, problem.right) if left else (problem.right, problem.left)
+    if isinstance(side, Samples):
+        return np.array([_explained_by_samples(point, components) for point in points])
+    inside = np.zeros(len(side.index), bool)
+    for start, stop in np.searchsorted(side.index, np.column_stack([side.edges[:-1], side.edges[1:]])[blocks]):
+        inside[start:stop] = True
+    rests = {}
+    for position, point in enumerate(points):
+        if not side.is_whole and point.setting[not left].is_dense(side.edges)[axis.cells].any():
+            t = point.right_scores if left else point.t
+            t = t if basis is None else t @ basis.T
+            rests[position] = side.dense_rest(problem.middle(t) if left else t, point.setting[not left])
+    total = np.zeros(len(points))
+    for component in range(problem.start.shape[1])[components]:
+        weights = inside * np.stack([(p.left_weights if left else p.right_weights)[component] for p in points])
+        scores, lengths = side.combine_sparse(weights), np.square(weights).sum(axis=1)
+        for position, (more_scores, more_lengths) in rests.items():
+            scores[position] += more_scores[blocks, component].sum(axis=0)
+            lengths[position] += more_lengths[blocks, component].sum()
+        total += other.squares(problem.middle(scores)[:, None])[:, 0] / np.maximum(lengths, np.finfo(float).tiny)
+    return total
+
+
+def _explained_by_samples(point: FixedPoint, components: slice) -> float:
+    """MOSS's measure on the sample side, where U is scaled to unit SD."""
+    u = point.left_weights[components]
+    u = u / max(u.std(ddof=1), np.finfo(float).tiny)
+    d = u @ point.right_scores[components].T
+    return float(np.sum(d * (u @ u.T @ d)))

@@ -1,0 +1,227 @@
+"""Selection at a false discovery rate: test the features against the scores, refit on the survivors, and repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from moss_ooc.linalg import discovery
+from moss_ooc.linalg.penalty import Penalty
+from moss_ooc.linalg.screening import Features, whitening
+from moss_ooc.linalg.sparse import Problem
+
+# Candidates reach this far below the cut, in standard deviations of a null feature.
+_SLACK = 0.9
+# With more than this share of the features as candidates, holding them costs more than a few passes.
+_MOST_HELD = 0.25
+_MAX_ROUNDS, _MAX_STEPS, _MAX_PASS_STEPS = 6, 100, 5
+# A score that moves by d moves a null feature's statistic by about d standard deviations.
+_SETTLED, _SETTLED_BY_PASSES, _REACH = 3e-3, 0.1, 0.03
+_UNDAMPED_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Discoveries:
+    """Weights (p, k) of the sides that were tested, and their q-values; None for the others."""
+
+    weights: list[np.ndarray | None]
+    q: list[np.ndarray | None]
+    converged: bool
+    change: float
+
+
+class _Side:
+    """A side that keeps all of its features. ``scores`` are Z times the weights, which are ``white @ Z't``."""
+
+    by_passes = False
+
+    def __init__(self, features: Features, k: int, gains: np.ndarray) -> None:
+        self.features, self._gains, self.white = features, gains, np.eye(k)
+        self.noise = np.full(k, gains.sum())
+
+    def survey(self, t: np.ndarray, along: np.ndarray, echo: np.ndarray) -> bool:
+        return self.features.probe(along[None], _SETTLED)
+
+    def gather(self, t: np.ndarray) -> None:
+        pass
+
+    def step(self, t: np.ndarray, along: np.ndarray, echo: np.ndarray, pace: float) -> np.ndarray:
+        side, stacked = self.features, along[None]
+        self.white = side.whitening(stacked, side.candidates_times(stacked))[0]
+        return side.respond(stacked, [Penalty.none(len(t))])[1][0]
+
+
+class _Tested(_Side):
+    """A side whose features are tested against scores t, and weighted by their products with ``along``.
+
+    A feature's own part in t is ``echo`` times its weights.
+    """
+
+    def __init__(self, features: Features, weights: np.ndarray, gains: np.ndarray, dof: int, fdr: float) -> None:
+        from scipy.special import ndtri
+
+        super().__init__(features, len(weights), gains)
+        self.weights, self._fdr, self._dof = weights, fdr, max(dof - len(weights), 1)
+        self._squares = features.z.sums_of_squares()
+        self._tested, self._least = self._squares > 0, float(-ndtri(fdr / 2))
+        self._inflation, self._z = np.ones(weights.shape), np.zeros(weights.shape)
+        self._nulls, self._wanted = np.zeros(len(weights)), np.zeros(0, int)
+
+    def survey(self, t: np.ndarray, along: np.ndarray, echo: np.ndarray) -> bool:
+        """Test all features, with a pass if t is new. Says whether a survivor is not among the candidates."""
+        from scipy.special import ndtri
+
+        side = self.features
+        side.probe(np.stack([t] if along is t else [t, along]), _REACH)
+        g = side.products(t)
+        self._g = g if along is t else side.products(along)
+        self._t2 = discovery.t_squared(g, self._squares, t, echo @ self.weights, self._dof)
+        survivors = self._judge() < self._fdr
+        if side.is_whole:
+            return False
+        cuts = -ndtri(np.minimum(self._fdr * (survivors.sum(axis=1) + 1) / self._nulls, self._fdr) / 2)
+        wanted = (self._z > cuts[:, None] - _SLACK).any(axis=0)
+        wanted[side.index] = True
+        self._wanted = np.flatnonzero(wanted)
+        return bool(survivors.any(axis=0).sum() > survivors[:, side.index].any(axis=0).sum())
+
+    def gather(self, t: np.ndarray) -> None:
+        """Hold the candidates if they are few, and measure how far their noise is from what the test assumes."""
+        side, (n, p) = self.features, self.features.z.shape
+        if not side.is_whole and len(self._wanted):
+            cells = len(self._wanted) * n
+            many = len(self._wanted) > _MOST_HELD * p and cells > 2**24
+            self.by_passes = many or cells * side.z.dtype.itemsize > 0.3 * side.z.workspace
+            side.hold(self._wanted[: 0 if self.by_passes else None])
+        if self.by_passes:
+            # A doubled variance would not unseat the others.
+            doubtful = np.flatnonzero(((self._z > self._least) & (self._t2 < 100)).any(axis=0))
+            if len(doubtful):
+                streamed = side.z.streamed_columns(doubtful)  # type: ignore[attr-defined]
+                self._inflation[:, doubtful] = discovery.variance_inflation(streamed, t, self._dof)
+        elif side.held is not None:
+            self._inflation[:, side.index] = discovery.variance_inflation(side.held, t, self._dof)
+
+    def step(self, t: np.ndarray, along: np.ndarray, echo: np.ndarray, pace: float) -> np.ndarray:
+        side, index = self.features, self.features.index
+        if self.by_passes:
+            self.survey(t, along, echo)
+            self.conclude(self._judge())
+            return side.block_scores(self.weights.T).sum(axis=0).T
+        g = side.candidates_times(t[None])[0]
+        t2 = discovery.t_squared(g, self._squares[index], t, echo @ self.weights[:, index], self._dof)
+        z = discovery.normal_scores(t2 / self._inflation[:, index], self._dof)
+        g = g if along is t else side.candidates_times(along[None])[0]
+        self.white = side.whitening(along[None], g[None])[0]
+        weights = self._shrunk(self.white @ g, discovery.q_values(z, self._nulls, self._least))
+        weights = pace * weights + (1 - pace) * self.weights[:, index]
+        self.weights = np.zeros(self.weights.shape)
+        self.weights[:, index], self.noise = weights, (weights != 0) @ self._gains[index]
+        return side.combine(weights)
+
+    def conclude(self, q: np.ndarray) -> None:
+        """Take the weights of all features from the last survey."""
+        self.white = whitening(self._g @ self._g.T)
+        self.weights = self._shrunk(self.white @ self._g, q)
+        self.noise = (self.weights != 0) @ self._gains
+
+    def all_q_values(self) -> np.ndarray:
+        return discovery.q_values(self._z, self._nulls)
+
+    def _judge(self) -> np.ndarray:
+        """The q-values of the last survey, as far as they can be below the rate."""
+        self._z = discovery.normal_scores(self._t2 / self._inflation, self._dof) * self._tested
+        self._nulls = discovery.null_counts(self._z, self._tested)
+        return discovery.q_values(self._z, self._nulls, self._least)
+
+    def _shrunk(self, y: np.ndarray, q: np.ndarray) -> np.ndarray:
+        # Weights that fade to zero at the cut let the iteration settle, where a hard cut would cycle.
+        return y * np.maximum(1 - q / self._fdr, 0) + 0.0
+
+
+def select_in_pca(features: Features, scores: np.ndarray, loadings: np.ndarray, dof: int, fdr: float) -> Discoveries:
+    """From dense scores (n, k) and loadings (p, k). ``dof`` is what centring and covariates leave of n."""
+    side = _Tested(features, loadings.T, np.zeros(len(loadings)), dof, fdr)
+    return _alternate([side], [scores.T], lambda t: t, 1.0)
+
+
+def select_in_association(
+    problem: Problem,
+    right_scores: np.ndarray,
+    loadings: list[np.ndarray],
+    dof: int,
+    rates: list[float | None],
+    rng: np.random.Generator,
+) -> Discoveries:
+    """Test each side against the other's scores. The lists hold the dense loadings and the rates, left and right."""
+    assert isinstance(problem.left, Features)
+    gains = [side.z.sums_of_squares() / dof for side in (problem.left, problem.right)]
+    through, k = 1.0, problem.start.shape[1]
+    probes = rng.standard_normal((8, len(problem.start)))
+    if (images := problem.middle(probes)) is not probes:
+        # Hutchinson's estimates of |Mx|^2 for each predictor x, and of x'Mx / x'x over all.
+        plain, mapped = np.split(problem.left.z.rmatmul(np.vstack([probes, images]).T), 2, axis=1)
+        gains[0], through = np.square(mapped).mean(axis=1) / dof, float(np.vdot(plain, mapped) / np.vdot(plain, plain))
+    sides = [
+        _Side(features, k, gain) if fdr is None else _Tested(features, weights.T, gain, dof, fdr)
+        for features, weights, gain, fdr in zip((problem.left, problem.right), loadings, gains, rates, strict=True)
+    ]
+    values = np.einsum("nk,kn->k", right_scores, problem.start.T)
+    for side in sides:
+        side.white = np.diag(1 / values)
+    return _alternate(sides, [problem.start.T, right_scores.T], problem.middle, through)
+
+
+def _alternate(
+    sides: list[_Side], scores: list[np.ndarray], middle: Callable[[np.ndarray], np.ndarray], through: float
+) -> Discoveries:
+    """``scores`` are M L U and R V, or Z V alone in a PCA."""
+
+    def facing(at: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The scores that a side is tested against, those that weight it, and how its weights echo in the first."""
+        if len(sides) == 1:
+            return scores[0], scores[0], np.eye(len(scores[0]))
+        # A feature returns through the other side's ZZ', which off the scores is taken as a multiple of I.
+        echo = sides[1 - at].noise[:, None] * sides[1 - at].white
+        return (scores[0], scores[0], echo) if at else (scores[1], middle(scores[1]), through * echo)
+
+    change, settled = 0.0, False
+    for round_number in range(_MAX_ROUNDS + 1):
+        unsure = [side.survey(*facing(at)) for at, side in enumerate(sides)]
+        # On small data a further round is free, and brings the variances and the share of nulls up to date.
+        enough = round_number >= (2 if all(side.features.is_small for side in sides) else 1)
+        if (enough and not any(unsure)) or round_number == _MAX_ROUNDS:
+            break
+        for at, side in enumerate(sides):
+            side.gather(facing(at)[0])
+        by_passes = any(side.by_passes for side in sides)
+        for step in range(_MAX_PASS_STEPS if by_passes else _MAX_STEPS):
+            before = list(scores)
+            for at, side in enumerate(sides):
+                if by_passes and not side.by_passes and step:
+                    side.survey(*facing(at))
+                    side.gather(facing(at)[0])
+                own = side.step(*facing(at), min(1, 0.9 ** (step - _UNDAMPED_STEPS)))
+                scores[at] = own if at else middle(own)
+            change = max(_distance(old, new) for old, new in zip(before, scores, strict=True))
+            if settled := change <= (_SETTLED_BY_PASSES if by_passes else _SETTLED):
+                break
+        if by_passes:
+            for at, side in enumerate(sides):
+                if not side.by_passes:
+                    side.survey(*facing(at))
+            break
+    found = Discoveries([], [], settled, change)
+    for side in sides:
+        if isinstance(side, _Tested):
+            side.conclude(q := side.all_q_values())
+        found.weights.append(side.weights.T if isinstance(side, _Tested) else None)
+        found.q.append(q.T if isinstance(side, _Tested) else None)
+    return found
+
+
+def _distance(a: np.ndarray, b: np.ndarray) -> float:
+    a, b = (t / np.maximum(np.linalg.norm(t, axis=1, keepdims=True), np.finfo(float).tiny) for t in (a, b))
+    return float(np.linalg.norm(a - b, axis=1).max())

@@ -1,0 +1,151 @@
+"""Whether a principal component stands above the noise, judged by the singular values below it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from moss_ooc.engine.operator import Operator
+
+# How many places below a component the noise is taken to begin. The deeper tries look past further components.
+_DEPTHS = (1, 2, 4, 8, 16, 32)
+# The tries are correlated, and count as about this many independent ones.
+_TRIES = 2.5
+# Relative errors of a ratio of gaps: from noise of another shape, by share of the spectrum used, and from quadrature.
+_SHAPE_ERROR, _QUADRATURE_ERROR = 0.25, 0.15
+_SHORTEST_LADDER = 12
+_NULL_DRAWS = 400
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Descending singular values and their ranks from 1: all of them, or a few estimates."""
+
+    ranks: np.ndarray
+    values: np.ndarray
+    is_exact: bool
+
+    @classmethod
+    def of_gram(cls, gram: np.ndarray) -> Spectrum:
+        return cls(np.arange(1.0, len(gram) + 1), np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0)), True)
+
+
+class Watched:
+    """Stands in for an operator during its SVD, and keeps what the products show of the whole spectrum."""
+
+    def __init__(self, z: Operator) -> None:
+        self._z = z
+        self._gram: np.ndarray | None = None
+        self._recent: list[np.ndarray] = []
+        self._image: np.ndarray | None = None
+        self._diagonal: list[np.ndarray] = []
+        self._beside: list[np.ndarray] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._z, name)
+
+    def gram(self) -> np.ndarray:
+        self._gram = self._z.gram()
+        return self._gram
+
+    def normal(self, x: np.ndarray) -> np.ndarray:
+        image = self._z.normal(x)
+        # Blocks follow Lanczos's recurrence until a restart, after which they overlap the earlier ones.
+        if not self._diagonal or (self._recent and all(np.abs(x.T @ old).max() < 1e-6 for old in self._recent)):
+            if self._image is not None:
+                self._beside.append(x.T @ self._image)
+            self._diagonal.append(x.T @ image)
+            self._recent, self._image = [*self._recent[-1:], x], image
+        else:
+            self._recent, self._image = [], None
+        return image
+
+    def spectrum(self) -> Spectrum:
+        """Exact if the Gram matrix was built, and otherwise the Gauss quadrature that the Krylov run amounts to."""
+        if self._gram is not None:
+            gram, self._gram = self._gram, None
+            return Spectrum.of_gram(gram)
+        edges = np.cumsum([0, *(len(block) for block in self._diagonal)])
+        jacobi = np.zeros((edges[-1], edges[-1]))
+        for level, block in enumerate(self._diagonal):
+            rows = slice(edges[level], edges[level + 1])
+            jacobi[rows, rows] = block
+            if level:
+                jacobi[rows, edges[level - 1] : edges[level]] = self._beside[level - 1]
+        size, width = self._z.shape[self._z.is_tall], edges[1]
+        if len(jacobi) == size:
+            return Spectrum.of_gram(jacobi)
+        nodes, vectors = np.linalg.eigh(jacobi)
+        counts = size * np.square(vectors[:width, ::-1]).mean(axis=0)
+        # Nodes come in bunches of the block's width, and only a bunch's mean has a reliable rank.
+        ranks, values = (
+            np.convolve(own, np.full(width, 1 / width), "valid")
+            for own in (np.cumsum(counts) - counts / 2 + 0.5, np.sqrt(np.maximum(nodes[::-1], 0)))
+        )
+        return Spectrum(ranks, values, False)
+
+
+def component_p_values(values: np.ndarray, spectrum: Spectrum, shape: tuple[int, int]) -> np.ndarray:
+    """For each singular value, the chance that the largest one of noise lies as far above those that follow.
+
+    ``shape`` holds the degrees of freedom of the samples, and the number of features that vary.
+    """
+    size = min(shape)
+    kept = spectrum.ranks <= size
+    ranks, below = spectrum.ranks[kept], spectrum.values[kept]
+    p = np.ones(len(values))
+    for before, value in enumerate(values):
+        if spectrum.is_exact and size - before < _SHORTEST_LADDER:
+            p[before] = _against_white_noise(below[before:], max(shape) - before)
+        else:
+            p[before] = _against_edge(value, ranks - before, below, size - before, spectrum.is_exact)
+    return p
+
+
+def _against_edge(value: float, ranks: np.ndarray, below: np.ndarray, size: int, is_exact: bool) -> float:
+    """At the upper edge of any broad noise spectrum, the value of rank j lies c j^(2/3) below the edge.
+
+    So the gap from a component down to one rank, over the gap from there to a deeper one, has a known law
+    whatever the noise's scale and correlation (compare Onatski 2009). An F distribution approximates it.
+    """
+    from scipy.special import fdtrc
+
+    best = 1.0
+    for depth in _DEPTHS if is_exact else _DEPTHS[-1:]:
+        near = min(int(np.searchsorted(ranks, 1 + min(depth, size // 3))), len(ranks) - 2)
+        if near < 0 or ranks[near] < 2:
+            continue
+        far = int(np.clip(np.searchsorted(ranks, min(3 * ranks[near] + 3, 0.8 * size)), near + 1, len(ranks) - 1))
+        rungs = np.array([1, ranks[near], ranks[far]])
+        expected, spans = np.diff((rungs - 0.72) ** (2 / 3)), np.maximum(np.diff(rungs), 1)
+        gaps = np.array([value - below[near], max(below[near] - below[far], 1e-7 * value)]) / expected
+        # Eigenvalues repel each other, so a sum of m gaps has a variance that grows only as log m.
+        variances = (0.3 + 0.5 * np.log(spans)) / spans**2
+        variances[0] += (_SHAPE_ERROR * ranks[far] / size) ** 2 + (not is_exact) * _QUADRATURE_ERROR**2
+        best = min(best, float(fdtrc(*(2 / variances), max(gaps[0], 0) / max(gaps[1], np.finfo(float).tiny))))
+    return min(_TRIES * best, 1.0) if is_exact else best
+
+
+def _against_white_noise(values: np.ndarray, length: int) -> float:
+    """Too few values to show an edge: the first one's share of their squares, against simulated independent noise."""
+    size = len(values)
+    if size < 2:
+        return 1.0
+    rng, steps = np.random.default_rng(0), np.arange(size)
+    # A Gaussian matrix has the singular values of this bidiagonal one (Silverstein 1985).
+    draws = np.zeros((_NULL_DRAWS, size, size))
+    draws[:, steps, steps] = np.sqrt(rng.chisquare(length - steps, (_NULL_DRAWS, size)))
+    draws[:, steps[1:], steps[:-1]] = np.sqrt(rng.chisquare(size - steps[1:], (_NULL_DRAWS, size - 1)))
+    squares = np.linalg.eigvalsh(draws @ draws.mT)
+    return upper_tail(values[0] ** 2 / np.square(values).sum(), squares[:, -1] / squares.sum(axis=1))
+
+
+def upper_tail(value: float, draws: np.ndarray) -> float:
+    """The chance that a further draw exceeds the value, from a t distribution fitted to the draws."""
+    from scipy.special import stdtr
+
+    spread = max(draws.std(ddof=1) * np.sqrt(1 + 1 / len(draws)), 1e-6 * abs(value), np.finfo(float).tiny)
+    # Largest singular values are skewed to the right, which few degrees of freedom allow for.
+    return float(stdtr(min(len(draws) - 1, 10), (draws.mean() - value) / spread))
