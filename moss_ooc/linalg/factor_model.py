@@ -13,12 +13,14 @@ import numpy as np
 from scipy.special import betaln, digamma, expit, gammaln
 
 from moss_ooc.linalg.momentum import Momentum
-from moss_ooc.linalg.spike_slab import VAGUE, Totals, pair_index
+from moss_ooc.linalg.spike_slab import NOISE_PRIOR, Totals, pair_index
 
 # Large data get few iterations; small data get as many as this much work allows, counted in cells read.
-_ITERATIONS, _WORK, _CELLS_PER_WEIGHT = (100, 3000), 3e10, 50
+_ITERATIONS, _WORK, _CELLS_PER_WEIGHT = (150, 3000), 3e10, 50
 _WINDOW = 3
-_LARGEST_SHEAR = 0.2
+# Shape and rate of the vague Gamma prior on each slab precision, and the precision at which a slab is as good as 0.
+_SLAB_PRIOR, _LARGEST_ALPHA = 1e-14, 1e8
+_LARGEST_SHEAR, _LARGEST_JUMP = 0.2, 100
 # A factor that the priors have switched off keeps this size, and so a direction, in place of underflowing.
 _SMALLEST_FACTOR = 1e-6
 _SAMPLES_AT_ONCE = 2048
@@ -46,7 +48,7 @@ class Guess:
 
     def like(self, flat: np.ndarray) -> Guess:
         mean, variance, alpha, logit = np.split(flat, np.cumsum([len(self.mean), len(self.mean), len(self.alpha)]))
-        return Guess(mean, np.exp(variance), np.exp(alpha), logit.clip(-30, 30))
+        return Guess(mean, np.exp(variance), np.exp(alpha.clip(max=np.log(_LARGEST_ALPHA))), logit.clip(-30, 30))
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,14 @@ class Response:
     Attributes
     ----------
     state
-        (p, k + 1): each feature's weights, then its noise precision.
+        (features, k + 1) for each block: each feature's weights, then its noise precision.
     images
         (n, k): the observed cells times the weights and precisions.
     unseen
         (n, k (k + 1) / 2): the part of ``totals.moments`` that belongs to each sample's missing cells, if any.
     """
 
-    state: np.ndarray
+    state: list[np.ndarray]
     totals: Totals
     images: np.ndarray
     unseen: np.ndarray | None
@@ -71,10 +73,9 @@ class Response:
 
 @dataclass(frozen=True)
 class Solution:
-    """The best guess and the features' state under it; the bound at each improvement, and its last gain per entry."""
+    """The best guess, the bound at each improvement, and its last gain per entry."""
 
     guess: Guess
-    state: np.ndarray
     elbo: list[float]
     gain: float
 
@@ -96,12 +97,15 @@ class FactorModel:
         self._respond, self._present = respond, present.astype(float)
         self._sizes = np.array([np.count_nonzero(own) for own in counts])
         halves = np.concatenate([own[own > 0] for own in counts]) / 2
-        self._constant = float(np.sum(gammaln(VAGUE + halves) + _GAMMA_CONSTANT - halves * np.log(2 * np.pi)))
+        self._constant = float(
+            np.sum(gammaln(NOISE_PRIOR + halves) + _gamma_constant(NOISE_PRIOR) - halves * np.log(2 * np.pi))
+        )
 
     def solve(self, directions: np.ndarray, state: np.ndarray, tol: float) -> Solution:
         """Climb from factors along ``directions`` (n, k), until a pass gains at most ``tol`` for each entry of F and W.
 
         Bold steps are tried first. One that lowers the bound is replaced by plain coordinate ascent, which cannot.
+        ``state`` (p, k + 1) is updated in place, and ends as the one that goes with the best guess.
         """
         (n, k), p = directions.shape, int(self._sizes.sum())
         ones = np.ones((len(self._sizes), k))
@@ -115,7 +119,8 @@ class FactorModel:
                 trial, safe, carry, momentum = safe, None, np.eye(k), Momentum()
                 del response
                 continue
-            best, state = trial, response.state
+            best = trial
+            np.concatenate(response.state, out=state)
             elbo.append(bound)
             if len(elbo) > _WINDOW:
                 gain = abs(bound - elbo[-1 - _WINDOW]) / (_WINDOW * (n + p) * k)
@@ -125,33 +130,33 @@ class FactorModel:
             del response
             trial = _floored(bold.like(momentum.ahead(bold.flat())))
             carry = _carry(best, trial)
-        return Solution(best, state, elbo, gain)
+        return Solution(best, elbo, gain)
 
     def _elbo(self, guess: Guess, totals: Totals) -> float:
         factors = np.sum(1 + np.log(guess.variance) - guess.variance - guess.mean**2) / 2
-        shape = VAGUE + self._sizes[:, None] / 2
-        slabs = _GAMMA_CONSTANT + gammaln(shape) + shape * (1 - np.log(shape))
-        slabs = slabs + VAGUE * (np.log(guess.alpha) - guess.alpha)
+        shape = _SLAB_PRIOR + self._sizes[:, None] / 2
+        slabs = _gamma_constant(_SLAB_PRIOR) + gammaln(shape) + shape * (1 - np.log(shape))
+        slabs = slabs + _SLAB_PRIOR * (np.log(guess.alpha) - guess.alpha)
         ins, outs = _beta(guess, self._sizes)
         shares = betaln(ins, outs) - (ins - 1) * (digamma(ins) - digamma(outs))
         return float(self._constant + totals.elbo + factors + slabs.sum() + shares.sum())
 
     def _steps(self, guess: Guess, response: Response) -> tuple[Guess, Guess]:
         """The step of coordinate ascent, and a bolder one that has the same fixed points."""
-        totals, (n, k) = response.totals, guess.mean.shape
+        totals = response.totals
         mean, variance, gradient = self._factors(guess, response)
         included, excluded = totals.included, np.maximum(self._sizes[:, None] - totals.included, 0)
         logit = np.log((included + 1e-9) / (excluded + 1e-9))
-        alpha = (2 * VAGUE + included) / (2 * VAGUE + totals.slab_squares + totals.slab_variance)
+        alpha = (2 * _SLAB_PRIOR + included) / (2 * _SLAB_PRIOR + totals.slab_squares + totals.slab_variance)
         safe = _floored(Guess(mean, variance, alpha, logit))
 
         # MacKay's form of the same equation switches a factor off in a few steps, where the plain one takes hundreds.
         determined = np.maximum(included - guess.alpha * totals.slab_variance, 0)
-        alpha = (2 * VAGUE + determined) / (2 * VAGUE + totals.slab_squares)
+        alpha = (2 * _SLAB_PRIOR + determined) / (2 * _SLAB_PRIOR + totals.slab_squares)
+        alpha = alpha.clip(guess.alpha / _LARGEST_JUMP, guess.alpha * _LARGEST_JUMP).clip(max=_LARGEST_ALPHA)
         mean = mean + guess.mean @ _shear(guess, totals, gradient)
         # The likelihood does not see how scale is split between F and W, so the priors' best split is exact.
-        squares = np.sum(mean**2 + variance, axis=0) + 2 * VAGUE * alpha.sum(axis=0)
-        stretch = (n + 2 * VAGUE * len(alpha)) / squares
+        stretch = 1 / np.mean(mean**2 + variance, axis=0)
         return safe, Guess(mean * np.sqrt(stretch), variance * stretch, alpha * stretch, logit)
 
     def _factors(self, guess: Guess, response: Response) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -172,7 +177,9 @@ class FactorModel:
         return mean, variance, gradient
 
 
-_GAMMA_CONSTANT = VAGUE * np.log(VAGUE) - gammaln(VAGUE)
+def _gamma_constant(prior: float) -> float:
+    """The log normalising constant of a Gamma density whose shape and rate are both ``prior``."""
+    return prior * np.log(prior) - gammaln(prior)
 
 
 def _beta(guess: Guess, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

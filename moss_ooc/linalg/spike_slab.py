@@ -9,8 +9,8 @@ from functools import cache
 import numba
 import numpy as np
 
-# Shape and rate of the vague Gamma priors on the precisions of the noise and of the slabs.
-VAGUE = 1e-3
+# Shape and rate of the vague Gamma prior on each noise precision.
+NOISE_PRIOR = 1e-3
 
 
 @cache
@@ -97,6 +97,8 @@ def update(
     mean, precision = start.T.copy(), precision.copy()
     work, sums = np.zeros((4, *mean.shape)), np.zeros((3 * k + 5, k))
     count, squares = observed.T.copy()
+    # Operands that reach a worker can be read-only, which the kernel's signature does not allow.
+    moments, prior = (np.require(array, requirements="CW") for array in (moments, prior))
     _sweep(products.T.copy(), moments, pair_index(k), count, squares, prior, mean, precision, work, sums[3 * k :])
     variance, inclusion, slack, stiffness = work
     sums[-2] = np.dot(variance, precision)
@@ -178,7 +180,7 @@ def _sweep(
             slack[j, f] += rest[f]
     for f in range(size):
         if count[f] > 0:
-            shape, rate = VAGUE + count[f] / 2, VAGUE + max(errors[f], 0.0) / 2
+            shape, rate = NOISE_PRIOR + count[f] / 2, NOISE_PRIOR + max(errors[f], 0.0) / 2
             precision[f] = shape / rate
             elbo -= shape * math.log(rate)
         for j in range(k):

@@ -13,6 +13,7 @@ from moss_ooc.messages import counted
 from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.methods.fitting import Fitting, fitting, unit_columns
 from moss_ooc.methods.mofa_passes import FactorPasses, Summary
+from moss_ooc.methods.outer_join import completed
 from moss_ooc.prepare.prepared import Prepared
 
 DEFAULT_FACTORS = 10
@@ -50,7 +51,7 @@ def mofa(data: Any, n_components: int | None = None, *, tol: float = 1e-5, rng: 
         most = min(n - 1, p)
         asked = min(DEFAULT_FACTORS, max(most, 1)) if n_components is None else n_components
         k = run.component_count(asked, max(most, 1), f"{n:,} samples and {p:,} features")
-        z = run.prepare(k)
+        z = run.prepare(k, fill=False)
         _require_memory(run, z, k, gaps=False)
         scaled = _at_unit_variance(z)
         if any(view.stats.n_missing[view.stats.scale > 0].any() for view in z.views):
@@ -58,17 +59,18 @@ def mofa(data: Any, n_components: int | None = None, *, tol: float = 1e-5, rng: 
         directions = _principal_directions(run, scaled, k)
         passes = FactorPasses(scaled)
         model = FactorModel(passes.respond, passes.present, passes.counts)
-        solution = model.solve(directions, passes.start(directions.shape[1]), run.tol)
+        state = passes.start(directions.shape[1])
+        solution = model.solve(directions, state, run.tol)
         advice = "The bound is still rising: ask for fewer components, or accept a larger tol."
         run.record("variational iteration", solution.gain <= run.tol, solution.gain, advice)
-        summary = passes.summarise(solution.guess, solution.state)
+        summary = passes.summarise(solution.guess, state)
         return run.finish(z, _result(run, z, scaled, solution, summary))
 
 
 def _require_memory(run: Fitting, z: Prepared, k: int, *, gaps: bool) -> None:
     n, p = z.shape
     stored, covariates = max(view.rows.n_stored for view in z.views), max(view.rows.basis.shape[1] for view in z.views)
-    by_feature = 4 * k + 10 + gaps * 3 * covariates
+    by_feature = 3 * k + 8 + gaps * 3 * covariates
     by_sample = (20 + 2 * len(z.views)) * k + gaps * (len(z.views) + 1) * (k * (k + 1) + covariates**2 // 2)
     what = f"a fit of {counted(k, 'factor')} to {n:,} x {p:,} values{' with missing cells' if gaps else ''}"
     run.job.require(8 * (p * by_feature + max(n, stored) * by_sample), what)
@@ -94,13 +96,10 @@ def _principal_directions(run: Fitting, z: Prepared, k: int) -> np.ndarray:
 
 def _result(run: Fitting, z: Prepared, scaled: Prepared, solution: Solution, summary: Summary) -> Fit:
     order = np.argsort(-summary.r2[:, :-1].sum(axis=0), kind="stable")
-    weights, inclusion, parts = summary.weights, summary.inclusion, summary.parts
+    weights, parts = summary.weights[:, order], summary.parts
     for view, own, block, part in zip(z.views, scaled.views, z.blocks, parts, strict=True):
         weights[block] /= own.weight
         part *= view.weight / own.weight**2
-        # In place, a block at a time: these are the largest arrays of the fit.
-        for array in (weights, inclusion):
-            array[block] = array[block][:, order]
     signs = leading_signs(weights)
     weights *= signs
     factors = solution.guess.mean[:, order] * signs
@@ -108,19 +107,21 @@ def _result(run: Fitting, z: Prepared, scaled: Prepared, solution: Solution, sum
     values = np.linalg.norm(factors, axis=0) * np.sqrt(np.einsum("fk,fk->k", weights, weights))
     squares = z.sums_of_squares()
     explained = summary.r2[:, order] * np.array([squares[block].sum() for block in z.blocks])[:, None]
-    fit = run.result(
-        z, weights, values, parts=parts[..., order] * signs, left=unit_columns(factors), explained=explained
-    )
+    observed, present = list(parts[..., order] * signs), np.stack([view.rows.rows >= 0 for view in z.views])
+    parts = np.stack(completed(observed, present, observed, present))
+    fit = run.result(z, weights, values, parts=parts, left=unit_columns(factors), explained=explained)
     fit.details |= {
         "factors": labelled(factors, sample=z.sample_ids, component=None),
         "active": active.tolist(),
         "inclusion": {
-            name: labelled(inclusion[block], feature=fit.models[name].feature_labels, component=None)
-            for name, block in zip(z.names, z.blocks, strict=True)
+            name: labelled(inclusion[:, order], feature=fit.models[name].feature_labels, component=None)
+            for name, inclusion in zip(z.names, summary.inclusion, strict=True)
         },
         "r2_total": labelled(summary.r2[:, -1], block=z.names),
         "elbo": solution.elbo,
     }
     if not active.all():
-        fit.notes.append(f"The data support {active.sum()} of {counted(len(active), 'factor')}; see fit.active.")
+        fit.notes.append(
+            f"The priors switched off {(~active).sum()} of {counted(len(active), 'factor')}; see fit.active."
+        )
     return fit

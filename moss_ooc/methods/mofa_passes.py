@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,13 +16,16 @@ from moss_ooc.prepare.prepared import Prepared, Swept
 from moss_ooc.prepare.rows import RowMap
 from moss_ooc.prepare.strip import Strip
 
+# Features with missing cells each have their own k x k moments.
+_FEATURES_AT_ONCE = 512
+
 
 @dataclass(frozen=True)
 class Summary:
-    """``weights``, ``inclusion`` (p, k); ``parts`` (blocks, n, k); ``r2`` (blocks, k + 1), the last of all factors."""
+    """``weights`` (p, k), ``inclusion`` by block, ``parts`` (blocks, n, k), ``r2`` (blocks, k + 1) with the total."""
 
     weights: np.ndarray
-    inclusion: np.ndarray
+    inclusion: list[np.ndarray]
     parts: np.ndarray
     r2: np.ndarray
 
@@ -62,7 +65,7 @@ class FactorPasses:
         """The state of features that no factor explains."""
         count, squares = self._operands["observed"].T
         state = np.zeros((len(count), k + 1))
-        state[:, k] = count / (squares + 2 * spike_slab.VAGUE)
+        state[:, k] = count / (squares + 2 * spike_slab.NOISE_PRIOR)
         return state
 
     def respond(self, guess: Guess, state: np.ndarray, carry: np.ndarray) -> Response:
@@ -75,19 +78,19 @@ class FactorPasses:
                 unseen[view.rows.present] += swept.sums["unseen"].pop(0)[view.rows.stored]
                 if view.rows.basis.shape[1]:
                     images += view.rows.to_samples(swept.sums["filled"].pop(0).T.copy()).T
-        return Response(np.concatenate(swept.features["state"]), Totals(np.stack(swept.sums["sums"])), images, unseen)
+        return Response(swept.features["state"], Totals(np.stack(swept.sums["sums"])), images, unseen)
 
     def summarise(self, guess: Guess, state: np.ndarray) -> Summary:
-        """One more update of the weights, with what only the result needs."""
+        """One more update of the weights, which are left in ``state``, with what only the result needs."""
         certain = Guess(guess.mean, np.zeros(guess.mean.shape), guess.alpha, guess.logit)
         visitor = partial(_summarise, self._factors(guess), self._factors(certain))
         swept = self._sweep(visitor, guess, state, 2 * guess.mean.shape[1])
         squares = np.array([self._operands["observed"][block, 1].sum() for block in self._z.blocks])
         r2 = np.stack(swept.sums["explained"]) / np.maximum(squares, 1e-300)[:, None]
-        weights, inclusion = (np.concatenate(swept.features.pop(name)) for name in ("weights", "inclusion"))
-        return Summary(weights, inclusion, np.stack(swept.samples["scores"]), r2.clip(0, 1))
+        weights = np.concatenate(swept.features["weights"], out=state[:, :-1])
+        return Summary(weights, swept.features["inclusion"], np.stack(swept.samples["scores"]), r2.clip(0, 1))
 
-    def _sweep(self, visitor: Any, guess: Guess, state: np.ndarray, emitted: int) -> Swept:
+    def _sweep(self, visitor: Callable[[Strip], None], guess: Guess, state: np.ndarray, emitted: int) -> Swept:
         k, stored = guess.mean.shape[1], max(view.rows.n_stored for view in self._z.views)
         return self._z.sweep(
             visitor,
@@ -145,15 +148,19 @@ def _gaps(strip: Strip) -> Iterator[tuple[slice, Any]]:
     """Parts of the strip, each with a sparse matrix (features, stored samples) that is 1 at its missing cells."""
     from scipy.sparse import csr_array
 
-    tiles, n = strip.tiles, strip.rows.n_stored
-    height = min(4 * tiles.dense_height, 1024)
-    for start in range(0, tiles.n_features, height):
-        part = slice(start, min(start + height, tiles.n_features))
-        missing = tiles.missing(part)
-        missing[strip.operand("observed")[part, 0] == 0] = False
-        cells = np.flatnonzero(missing)
-        starts = np.searchsorted(cells, n * np.arange(len(missing) + 1))
-        yield part, csr_array((np.ones(len(cells)), cells % n, starts), shape=missing.shape)
+    tiles, n, count = strip.tiles, strip.rows.n_stored, strip.operand("observed")[:, 0]
+    gappy = (count > 0) & (count < len(strip.rows.stored))
+    for first in range(0, tiles.n_features, _FEATURES_AT_ONCE):
+        last, found = min(first + _FEATURES_AT_ONCE, tiles.n_features), [np.zeros(0, np.intp)]
+        for start in range(first, last, tiles.dense_height):
+            part = slice(start, min(start + tiles.dense_height, last))
+            if gappy[part].any():
+                missing = tiles.missing(part)
+                missing[~gappy[part]] = False
+                found.append(np.flatnonzero(missing) + (start - first) * n)
+        cells = np.concatenate(found)
+        starts = np.searchsorted(cells, n * np.arange(last - first + 1))
+        yield slice(first, last), csr_array((np.ones(len(cells)), cells % n, starts), shape=(last - first, n))
 
 
 def _refit(pairs: list[np.ndarray], strip: Strip) -> None:
@@ -183,7 +190,8 @@ def _updates(factors: _Factors, carry: np.ndarray, strip: Strip) -> Iterator[_Up
         if gaps is not None and factors.design is not None:
             effects = strip.operand("effects")[part, : factors.design.shape[1]]
             fill = gaps.copy()
-            fill.data = np.dot(effects, factors.design.T)[gaps.nonzero()]
+            terms = zip(effects.T, factors.design.T, strict=True)
+            fill.data = sum(np.repeat(effect, np.diff(gaps.indptr)) * term[gaps.indices] for effect, term in terms)
             own = own + fill @ factors.residuals
         start, precision = np.dot(state[part, :-1], carry), state[part, -1]
         posterior = spike_slab.update(own, _seen(factors, gaps), observed[part], start, precision, factors.prior)
@@ -217,9 +225,13 @@ def _summarise(blocks: list[_Factors], certain: list[_Factors], strip: Strip) ->
         mean = update.posterior.mean
         weights.append(mean)
         strip.emit("weights", mean)
-        strip.emit("inclusion", update.posterior.inclusion.copy())
+        strip.emit("inclusion", update.posterior.inclusion.astype(np.float32, order="C"))
         agreement = 2 * np.einsum("fk,fk->k", mean, update.products)
-        fitted = (second_moments(mean, 0) * _seen(certain[block], update.gaps)).sum(axis=0)
+        seen = _seen(certain[block], update.gaps)
+        if update.gaps is None:
+            fitted = np.dot(mean.T, mean)[np.triu_indices(k)] * seen[0]
+        else:
+            fitted = np.einsum("fq,fq->q", second_moments(mean, 0), seen)
         together = agreement.sum() - 2 * fitted.sum() + fitted[diagonal].sum()
         strip.add("explained", np.append(agreement - fitted[diagonal], together))
     strip.matmul("scores", np.concatenate(weights))

@@ -20,6 +20,7 @@ from moss_ooc.linalg.svd import DEFAULT_TOL, leading_signs
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import Fitting, fitting, unit_columns
+from moss_ooc.methods.outer_join import completed
 from moss_ooc.prepare.prepared import Prepared
 
 # Blocks are held up to this share of the workspace: holding one copies it, and the tuning needs room too.
@@ -73,7 +74,7 @@ def sparse_mcca(
         k = run.component_count(n_components, min(n - 1, sizes[smallest]), why)
         given = None if penalties is None else _checked_bounds(penalties, list(sizes))
         orders = _orders(n_permutations, run) if given is None else None
-        z = run.prepare(k)
+        z = run.prepare(k, fill=False)
         blocks, kept, held_bytes = _unweighted_blocks(z)
         starts = zip(blocks, run.rng.spawn(len(blocks)), strict=True)
         principal = run.job.together([partial(multiset.principal_scores, b, k, run.tol, own) for b, own in starts])
@@ -148,7 +149,7 @@ def _unweighted_blocks(z: Prepared) -> tuple[list[Operator], np.ndarray, int]:
 def _tuning_width(job: Job, z: Prepared, held_bytes: int) -> int:
     """How many candidates and permutations can run side by side, in the solver and in each task."""
     n, p = z.shape
-    column = 8 * (3 * int(np.diff(z.edges).max()) + (4 * len(z.views) + 4) * n)
+    column = 8 * (2 * int(np.diff(z.edges).max()) + (4 * len(z.views) + 4) * n)
     in_solver = (0.8 * job.workspace - held_bytes - 40 * p) / column
     in_task = 0.4 * job.plan.per_task / sharers() / (40 * max(view.rows.n_stored for view in z.views))
     width = max(1, int(min(in_solver, in_task)))
@@ -188,5 +189,7 @@ def _result(run: Fitting, z: Prepared, components: list[multiset.Component], k: 
     ]
     details["correlations"] = pd.DataFrame(pairs, columns=["block_a", "block_b", "component", "correlation"])
     details["objective"] = multiset.summed_products(scores).tolist()
-    parts = scores * np.array([view.weight for view in z.views])[:, None, None]
+    weighted = [own * view.weight for own, view in zip(scores, z.views, strict=True)]
+    present = np.stack([view.rows.rows >= 0 for view in z.views])
+    parts = np.stack(completed(weighted, present, weighted, present))
     return run.result(z, v, np.linalg.norm(parts.sum(axis=0), axis=0), parts=parts, details=details)

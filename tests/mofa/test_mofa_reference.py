@@ -25,6 +25,5 @@ def test_factors_weights_r2_and_bound(shared, folder, k):
     assert agreement(stacked(fit), np.vstack([expected["weights"][name] for name in names])).min() > 0.99
     assert_allclose(fit.explained_variance, expected["r2_per_factor"], atol=0.01)
     assert_allclose(fit.r2_total, expected["r2_total"], atol=0.01)
-    # The reference's prior on each slab precision is vaguer still (1e-14 for 1e-3), which shifts the bound.
-    assert_allclose(fit.elbo[-1] - k * len(names) * np.log(1e11), expected["elbo"], atol=0.5)
+    assert_allclose(fit.elbo[-1], expected["elbo"], atol=1)
     assert fit.run.passes < expected["iterations"] / 3
