@@ -14,6 +14,7 @@ from numbers import Integral
 from typing import Any
 
 from distributed import Client, KilledWorker, LocalCluster
+from distributed.comm import get_address_host_port
 
 from moss_ooc import settings
 from moss_ooc.blocks.location import redact
@@ -86,6 +87,8 @@ def _address_in(path: str) -> str:
 
 def _client(address: str) -> Client:
     try:
+        # Checked first, because a client that fails on its address stays Dask's default one.
+        get_address_host_port(address)
         return Client(address, timeout=CONNECT_SECONDS)
     except OSError:
         raise ConnectionError(
@@ -138,10 +141,17 @@ class Cluster:
         workers: dict[str, Worker] | None = None,
         take_rows: Callable[[Partial], Partial] = lambda partial: partial,
         rows_bytes: float = 0,
+        check_first: bool = False,
     ) -> Partial:
-        """As `reduce_pieces`. Dask redoes a lost worker's tasks; if operands were lost too, the pass is repeated."""
+        """As `reduce_pieces`. Dask redoes a lost worker's tasks; if operands were lost too, the pass is repeated.
+
+        Whether workers see the sources is asked once a task has failed, or with ``check_first`` beforehand, for work
+        that reports faults instead of raising them.
+        """
         sources: dict[Source, None] = {}
         parcel = pack((work, shared), lambda value: sources.setdefault(value) if isinstance(value, Source) else None)
+        if check_first and self.workers():
+            self._refuse_unseen(sources)
         sizes = [getattr(piece, "nbytes", BATCH_BYTES) for piece in pieces]
         pending = set(range(len(pieces)))
 

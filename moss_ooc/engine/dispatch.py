@@ -109,7 +109,7 @@ class Depot:
             calls = (self._client.scatter(own, workers=[to], asynchronous=True) for to, own in by_worker.items())
             return await asyncio.gather(*calls, return_exceptions=True)
 
-        futures = {}
+        futures: dict[str, Any] = {}
         for answer in self._client.sync(all_at_once):
             if isinstance(answer, BaseException):
                 raise WorkerLost from answer

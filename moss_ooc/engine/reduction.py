@@ -40,7 +40,7 @@ def reduce_pieces(
     if client is not None:
         from moss_ooc.engine.cluster import Cluster
 
-        return Cluster(client).reduce(work, shared, pieces, on_done=on_done)
+        return Cluster(client).reduce(work, shared, pieces, on_done=on_done, check_first=True)
 
     def leaf(index: int) -> Partial:
         partial = work(shared, pieces[index])

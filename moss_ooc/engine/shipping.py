@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import pickle
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from io import BytesIO
-from threading import Lock
 from typing import Any
 
 import numpy as np
 from cloudpickle import Pickler
-from threadpoolctl import ThreadpoolController
 
 from moss_ooc.engine.reduction import Partial, add, is_rows
+from moss_ooc.engine.worker_limits import tuned_for_tiles
 
 # Smaller arrays are not worth a name of their own.
 _NAMED_BYTES = 2**10
@@ -67,7 +63,7 @@ def run_batch(shared: Parcel, shared_rest: Parcel | None, pieces: Parcel, pieces
     """Work through neighbouring pieces on a worker, and add them up there."""
     work, operands = shared.open(shared_rest)
     total: Partial = {}
-    with _ONE_BLAS_THREAD.held():
+    with tuned_for_tiles():
         for piece in pieces.open(pieces_rest):
             total = add(total, work(operands, piece))
     return total
@@ -79,33 +75,3 @@ def rows_of(partial: Partial) -> Partial:
 
 def add_sums(*partials: Partial) -> Partial:
     return add(*({key: value for key, value in partial.items() if not is_rows(key)} for partial in partials))
-
-
-class _BlasLimit:
-    """The limit is process-wide, so the first task to start sets it and the last to end lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._tasks = Lock(), 0
-        self._limit: Any = None
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            self._limit = self._limit if self._tasks else _blas(len(sys.modules)).limit(limits=1)
-            self._tasks += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._tasks -= 1
-                if not self._tasks:
-                    self._limit.restore_original_limits()
-
-
-@lru_cache(maxsize=1)
-def _blas(n_modules: int) -> ThreadpoolController:
-    """Listed again after any import, which may have loaded another BLAS."""
-    return ThreadpoolController().select(user_api="blas")
-
-
-_ONE_BLAS_THREAD = _BlasLimit()

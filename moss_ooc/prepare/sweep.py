@@ -124,7 +124,7 @@ def _read_bytes(source: Source) -> float:
 
 
 def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
-    partials = []
+    partials: list[Partial] = []
     for stretch in piece.stretches:
         reading = readings[stretch.reading]
         first, dtype = int(stretch.edges[0]), reading.source.compute_dtype

@@ -45,6 +45,7 @@ class Processes:
         command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK, "--scheduler-file", str(self.file)]
         # Two BLAS threads, so that it shows if tasks do not limit them.
         env = environment() | {"OPENBLAS_NUM_THREADS": "2", "DASK_TEMPORARY_DIRECTORY": str(self.folder)}
+        env["MALLOC_TRIM_THRESHOLD_"] = "65536"  # As a nanny would set it.
         with self.log.open("ab") as log:
             self.started.append(subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log))
         return self.started[-1]

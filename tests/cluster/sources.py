@@ -37,6 +37,13 @@ class Generated(Source):
         return repr(self.shape)
 
 
+class Noise(Generated):
+    """For reads of whole tiles, which are the same in every pass."""
+
+    def read(self, features, samples, *, verify=True):
+        return np.random.default_rng(features.start).random((features.stop - features.start, self.shape[1]), np.float32)
+
+
 class Watched(Source):
     """Counts, across processes, the reads of its first feature, and calls `act` with the count before each."""
 
@@ -68,6 +75,10 @@ class Watched(Source):
 
     def fingerprint(self):
         return self.inner.fingerprint()
+
+
+class Staged(Watched):
+    needs_staging = True
 
 
 class Killing(Watched):

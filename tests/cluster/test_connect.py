@@ -61,3 +61,4 @@ def test_clear_errors(tmp_path, monkeypatch):
         ]:
             with pytest.raises(error, match=words), connect(**arguments):
                 pass
+            assert active_client() is None

@@ -27,11 +27,12 @@ with connect(scheduler_file=scheduler), mo.options(checkpoint=folder + "/checkpo
 """
 
 
-@pytest.mark.parametrize("operands", ["in the graph", "scattered"])
+@pytest.mark.parametrize("operands", ["in the graph", "scattered", "scattered, in many tasks"])
 def test_a_worker_is_killed_in_a_pass(on_workers, processes, stores, tmp_path, monkeypatch, operands):
     expected = mo.pca(stores, 3, select_features=40)
-    monkeypatch.setattr(dispatch, "_KEPT_BYTES", 0 if operands == "scattered" else 1e9)
-    monkeypatch.setattr(dispatch, "_INLINE_BYTES", 0 if operands == "scattered" else 1e9)
+    monkeypatch.setattr(dispatch, "_KEPT_BYTES", 1e9 if operands == "in the graph" else 0)
+    monkeypatch.setattr(dispatch, "_INLINE_BYTES", 1e9 if operands == "in the graph" else 0)
+    monkeypatch.setattr(dispatch, "BATCH_BYTES", 1 if "many" in operands else 1e9)
     with on_workers():
         found = mo.pca(stores | {"b": Killing.block(stores["b"], tmp_path, at=[4])}, 3, select_features=40)
     assert len(processes.workers()) == 1

@@ -1,6 +1,7 @@
 """What a pass costs the network and the scheduler, and how the plan follows the workers."""
 
 import pickle
+import platform
 
 import numpy as np
 import pytest
@@ -83,6 +84,19 @@ def test_the_graph_stays_small_at_100_000_chunks(on_workers, monkeypatch):
     n_tasks, graph_bytes = submitted.value.args
     assert n_tasks < 50
     assert graph_bytes < 100_000  # The operand alone has 25.6 MB.
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The setting is glibc's.")
+def test_workers_reuse_the_memory_of_tiles(on_workers):
+    import resource
+
+    source, u = Generated(20_000, 4_000, 128), np.ones((4_000, 1))
+    with on_workers() as client, running("test"):
+        z, faults = prepare(mo.Omics({"a": mo.Block(source)}))[0], []
+        for _ in range(2):
+            z.normal(u)
+            faults.append(sum(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_minflt).values()))
+    assert faults[1] - faults[0] < 0.1 * source.nbytes / resource.getpagesize()
 
 
 @given(st.lists(st.floats(1, 1e10), min_size=1, max_size=300), st.lists(st.integers(1, 4), min_size=1, max_size=9))

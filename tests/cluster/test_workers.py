@@ -16,7 +16,7 @@ from moss_ooc.engine.cluster import connect
 from moss_ooc.engine.job import running
 from moss_ooc.engine.reduction import reduce_pieces
 from tests.cluster.processes import Processes, sent
-from tests.cluster.sources import Watched, assert_same_fit, readers
+from tests.cluster.sources import Staged, Watched, assert_same_fit, readers
 from tests.oracle import planted
 
 pytestmark = pytest.mark.usefixtures("small_tiles")
@@ -28,10 +28,6 @@ def heavy_modules():
 
 def blas_threads(*_):
     return {"threads": [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]}
-
-
-class Staged(Watched):
-    needs_staging = True
 
 
 class Relative(ArraySource):
@@ -124,6 +120,8 @@ def test_data_that_workers_cannot_see_are_named_in_the_first_pass(on_workers, fr
             assert job.bytes_read == 0
         with pytest.raises(FileNotFoundError, match=r"worker at tcp://127.0.0.1:\d+ cannot see it"):
             mo.ingest(in_this_process, tmp_path / "copy.zarr")
+        with pytest.raises(FileNotFoundError, match="cannot see it"):
+            mo.verify(f"memory://{tmp_path.name}/a.zarr")
     assert not os.path.exists(tmp_path / "copy.zarr")
 
 
