@@ -10,7 +10,9 @@ import pandas as pd
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import labelled
 from moss_ooc.methods.fitting import Fitting
+from moss_ooc.methods.supervised import Solution
 from moss_ooc.prepare.omics import Omics
+from moss_ooc.prepare.prepared import Prepared
 
 # Of a score's total variance. Classes without any spread would otherwise be infinitely far apart.
 _LEAST_SPREAD = 1e-6
@@ -30,8 +32,8 @@ def class_labels(data: Omics, labels: Any, column: str | None = None) -> pd.Seri
         raise ValueError(f"The label table has no column {column!r}. Use one of {examples(names, 12)}.")
     values = table.iloc[:, 0 if column is None else names.index(str(column))].astype(object)
     distinct = values.dropna().unique()
-    if all(isinstance(value, bool | np.bool_) for value in distinct):
-        plain: dict[Any, Any] = {value: bool(value) for value in distinct}
+    if all(str(value) in ("True", "False") for value in distinct):
+        plain: dict[Any, Any] = {value: str(value) == "True" for value in distinct}
     elif all(isinstance(value, int | float | np.number) for value in distinct):
         plain = {value: int(value) if float(value).is_integer() else float(value) for value in distinct}
     else:
@@ -73,3 +75,34 @@ def class_model(classes: list[Any], codes: np.ndarray, scores: np.ndarray) -> di
         "class_means": labelled(means, **names, component=None),
         "class_covariance": labelled(covariance, component=None, other_component=None),
     }
+
+
+def self_influence(x: Prepared, solution: Solution, *, dense: bool) -> np.ndarray:
+    """(n, k): the part of each PLS score that is there only because the sample helped to make the loadings.
+
+    A loading that is not zero is x'a less a threshold, so sample i adds a_i times its squared values to its own
+    score. With many features that alone separates the classes, and new samples do not have it.
+    """
+    u, targets = solution.loadings[0], solution.parts[1][0]
+    duals = targets / solution.values if dense else targets @ _slopes(x, u, targets)
+    squares, influence = x.sums_of_squares(), np.zeros(duals.shape)
+    for view, block in zip(x.views, x.blocks, strict=True):
+        present, basis = view.rows.present, view.rows.basis
+        own = duals[present] - duals[present].mean(axis=0)
+        filled = len(duals) if view.rows.fill is not None else len(present)
+        mean_squares = squares[block] @ (u[block] != 0) / (filled - 1 - basis.shape[1])
+        influence[present] += (own - basis @ (basis.T @ own)) * mean_squares
+    return influence
+
+
+def _slopes(x: Prepared, u: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(k, k): how the sparse loadings rise with X' targets, each block having its own threshold."""
+    k, used = u.shape[1], np.flatnonzero(u.any(axis=1))
+    slopes = np.zeros((k, k))
+    if len(used):
+        g = x.streamed_columns(used).rmatmul(targets)
+        in_block = np.searchsorted(x.edges, used, side="right")[:, None] == np.arange(1, len(x.edges))
+        for component, loading in enumerate(u[used].T):
+            design = np.hstack([g[:, : component + 1], np.sign(loading)[:, None] * in_block])[loading != 0]
+            slopes[: component + 1, component] = np.linalg.lstsq(design, loading[loading != 0])[0][: component + 1]
+    return slopes

@@ -10,7 +10,7 @@ import numpy as np
 from moss_ooc.engine.held import Held
 from moss_ooc.linalg.svd import DEFAULT_TOL
 from moss_ooc.methods import blockwise
-from moss_ooc.methods.classes import class_codes, class_labels, class_model
+from moss_ooc.methods.classes import class_codes, class_labels, class_model, self_influence
 from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.methods.fitting import DEFAULT_COMPONENTS, Fitting, fitting
 from moss_ooc.methods.pca import pca
@@ -80,11 +80,14 @@ def lda(
         def build(solution: Solution, _: np.ndarray) -> dict[str, Any]:
             names = {"class": [str(name) for name in classes]}
             details = {"class_loadings": labelled(solution.loadings[1], **names, component=None)}
+            scores = solution.scores
+            if regression.rank is None:
+                scores = scores - self_influence(x, solution, dense=solution is solutions[0])
             return {
                 "v": solution.loadings[0],
                 "parts": solution.parts[0],
                 "q_values": by_block(x, solution.q_values[0]),
-                "details": class_model(classes, codes, solution.scores) | details | solution.details | extra,
+                "details": class_model(classes, codes, scores) | details | solution.details | extra,
             }
 
         return run.finish(x, as_fits(run, x, solutions, build))
@@ -92,7 +95,6 @@ def lda(
 
 def _via_pca(run: Fitting, classes: list[Any], codes: np.ndarray, k: int | None, shared: dict[str, Any]) -> Fit:
     most = min(run.data.n_samples - 1, sum(block.shape[1] for block in run.data.blocks.values()))
-    shared = {name: value for name, value in shared.items() if name != "per_block" or value}
     fit = pca(run.data, min(max(DEFAULT_COMPONENTS, len(classes) - 1), most) if k is None else k, **shared)
 
     def classifying(fit: Fit, dense_start: Fit | None) -> Fit:

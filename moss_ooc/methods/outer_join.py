@@ -43,7 +43,7 @@ def fill_absent(z: Prepared, k: int, *, equalise: bool, rng: np.random.Generator
 
 def as_projected(z: Prepared, parts: np.ndarray, response: str | None) -> np.ndarray:
     """Block scores whose absent rows are those that ``transform`` will give, which knows nothing but the fit."""
-    if all(view.rows.fill is None for view in z.views):
+    if all(len(view.rows.present) == z.shape[0] for view in z.views):
         return parts
     used = [number for number, name in enumerate(z.names) if name != response]
     present = np.stack([z.views[number].rows.rows >= 0 for number in used])

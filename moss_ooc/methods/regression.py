@@ -30,7 +30,7 @@ def fit_response(method: str, power: int, data: Any, **arguments: Any) -> Fit:
         features = parse_selection(arguments["select_features"], "select_features", sizes, k)
         responses = parse_selection(arguments["select_responses"], "select_responses", {response: q}, k)
 
-        x, y = run.prepare(k, run.data.only(sizes)), run.prepare(k, _unweighted(run.data, response))
+        x, y = run.prepare(k, run.data.only(sizes)), run.prepare(k, run.data.only([response]).unweighted())
         regression = regress(run, x, y, k, power, rank, f"the response {response!r}")
         views = {view.name: view for view in [*x.views, *y.views]}
         z = Prepared([views[name] for name in run.data.blocks], x.sample_ids)
@@ -65,9 +65,3 @@ def _predictor_sizes(data: Omics, response: Any) -> dict[str, int]:
     if len(data.blocks) == 1:
         raise ValueError(f"The response {response!r} is the only block. Add at least one block of predictors.")
     return {name: block.shape[1] for name, block in data.blocks.items() if name != response}
-
-
-def _unweighted(data: Omics, name: str) -> Omics:
-    alone = data.only([name])
-    alone.block_weights = "none"
-    return alone

@@ -72,7 +72,9 @@ def fit_groups(fit: Fit, prefix: str = "", *, with_models: bool = True) -> Group
         "has_dense": fit.dense_start is not None,
     }
     arrays = ("scores", "block_scores", "sample_loadings", "singular_values", "explained_variance")
-    root = xr.Dataset({name: getattr(fit, name) for name in arrays}, attrs={"fit": json.dumps(description)})
+    root = xr.Dataset(
+        {name: getattr(fit, name) for name in arrays}, attrs={"fit": json.dumps(description, default=_listed)}
+    )
     groups = {prefix.rstrip("/"): root}
     for number, (name, model) in enumerate(fit.models.items()):
         group = xr.Dataset({"loadings": (("feature", "component"), fit.vectors[name])}, attrs={"block": name})
@@ -107,21 +109,30 @@ def read_fit(fit_type: type[Fit], read: Reader, prefix: str = "", models: dict[s
 
 
 def encode_values(values: Mapping[str, Any], prefix: str) -> tuple[list[Any], Groups]:
-    """DataArrays and DataFrames become groups, mappings nest, and the rest goes into the description as JSON."""
+    """Arrays and DataFrames become groups, mappings nest, and the rest goes into the description as JSON."""
     import xarray as xr
 
     described: list[Any] = []
     groups: Groups = {}
-    for number, (name, value) in enumerate(values.items()):
+    for number, (key, value) in enumerate(values.items()):
+        name = key.item() if isinstance(key, np.generic) else key
         if isinstance(value, xr.DataArray):
             groups[f"{prefix}{number}"] = value.to_dataset(name="values").assign_attrs(name=name)
             described.append([name, "array", None])
         elif isinstance(value, pd.DataFrame):
             index = [] if isinstance(value.index, pd.RangeIndex) else [level or "index" for level in value.index.names]
             flat = value.rename_axis(index).reset_index() if index else value
-            columns = {f"column{i}": ("row", _storable(column)) for i, (_, column) in enumerate(flat.items())}
+            columns = {}
+            for i, (_, column) in enumerate(flat.items()):
+                stored = _storable(column)
+                columns[f"column{i}"] = "row", stored
+                if stored.dtype.kind == "T" and column.hasnans:
+                    columns[f"missing{i}"] = "row", column.isna().to_numpy()
             groups[f"{prefix}{number}"] = xr.Dataset(columns, attrs={"name": name})
             described.append([name, "table", {"columns": flat.columns.tolist(), "index": index}])
+        elif isinstance(value, np.ndarray):
+            groups[f"{prefix}{number}"] = xr.DataArray(value).to_dataset(name="values").assign_attrs(name=name)
+            described.append([name, "numpy", None])
         elif isinstance(value, Mapping):
             inner, inner_groups = encode_values(value, f"{prefix}{number}/")
             described.append([name, "mapping", inner])
@@ -135,15 +146,36 @@ def decode_values(described: list[Any], read: Reader, prefix: str) -> dict[str, 
     values = {}
     for number, (name, kind, content) in enumerate(described):
         if kind == "array":
-            array = read(f"{prefix}{number}")["values"].rename(None)
+            array = _typed(read(f"{prefix}{number}")["values"]).rename(None)
             values[name] = array.assign_coords({key: (c.dims, _restored(c.values)) for key, c in array.coords.items()})
+        elif kind == "numpy":
+            values[name] = _typed(read(f"{prefix}{number}")["values"]).values
         elif kind == "table":
             group = read(f"{prefix}{number}")
-            table = pd.DataFrame({i: _restored(group[f"column{i}"].values) for i in range(len(content["columns"]))})
+            table = pd.DataFrame({i: _column(group, i) for i in range(len(content["columns"]))})
             table = table.set_axis(content["columns"], axis=1)
             values[name] = table.set_index(content["index"]) if content["index"] else table
         else:
             values[name] = decode_values(content, read, f"{prefix}{number}/") if kind == "mapping" else content
+    return values
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"A {type(value).__name__} in a fit's details cannot be saved. Use arrays, tables or plain values.")
+
+
+def _typed(array: xr.DataArray) -> xr.DataArray:
+    """xarray stores truth values as bytes, with a note that only its decoding reads."""
+    is_bool = array.attrs.pop("dtype", None) == "bool"
+    return array.copy(data=array.values.astype(bool) if is_bool else _restored(array.values))
+
+
+def _column(group: xr.Dataset, number: int) -> np.ndarray:
+    values = _typed(group[f"column{number}"]).values
+    if f"missing{number}" in group:
+        values[group[f"missing{number}"].values.astype(bool)] = None
     return values
 
 

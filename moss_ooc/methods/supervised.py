@@ -25,7 +25,7 @@ PLS, LRR = 1, -1  # the power of the predictors' singular values in B
 
 _SAMPLES_FOR_EACH_RANK = 10
 _LARGEST_DEFAULT_RANK, _LARGEST_FULL_RANK = 20, 200
-_ABOVE_NOISE = 1.05  # an eigenvalue against the largest that noise would give
+_NOISE_MARGIN = 1.3  # unequal noise among the features widens the Marchenko-Pastur law
 _COLLINEAR = 1e-2  # a singular value against the first
 
 
@@ -173,6 +173,6 @@ def _default_rank(run: Fitting, x: Prepared, k: int) -> int:
     values = np.maximum(leading_vectors(x, most, tol=0.2, rng=run.rng).values, 0)
     before = np.arange(len(values))
     rest = np.maximum(x.sums_of_squares().sum() - np.cumsum(values) + values, 0)
-    rows, columns = n - 1 - before, p - before
-    above = values > _ABOVE_NOISE * rest / (rows * columns) * (np.sqrt(rows) + np.sqrt(columns)) ** 2
+    short, long = min(n - 1, p) - before, max(n - 1, p) - before
+    above = values > rest / short * (1 + _NOISE_MARGIN * np.sqrt(short / long)) ** 2
     return max(k, int(np.flatnonzero(above).max(initial=0)) + 1)
