@@ -54,7 +54,7 @@ def ingest(
         Type to store. Default: the input's own, and two bits for genotypes. ``"float32"`` rounds longer
         floats to about 7 digits; any other change of a value is refused.
     chunks
-        (features, samples) in a chunk. Default: 2 to 4 MB, with all samples up to 32,768.
+        (features, samples) in a chunk. Default: up to 4 MB, with all samples unless there are very many.
     storage_options
         For fsspec, where `source` or `path` is a URL.
 
