@@ -19,7 +19,7 @@ _PLAN_SLACK = 1.1
 
 
 class Checkpoint:
-    """A job's use of a checkpoint folder. The journal is opened late, when `sources` can help to name the job."""
+    """A job's use of a checkpoint folder. The job is named by what it declares, or else by its `sources`."""
 
     def __init__(self, folder: str, label: str) -> None:
         self.sources: list[Source] = []
@@ -30,8 +30,9 @@ class Checkpoint:
         self._record: dict[str, Any] = {}
 
     def declare(self, method: str, arguments: Mapping[str, Any]) -> None:
-        if self._journal is None and self._declared is None:
+        if self._journal is None:
             self._declared = digest((method, sorted(arguments.items())), self._fingerprint)
+            self.open().check_free()
 
     def open(self) -> Journal:
         if self._journal is None:

@@ -46,7 +46,7 @@ def _parts(item: Any, fingerprint: Callable[[Source], str]) -> list[Any]:
         whole = getattr(item, "whole", None)
         return [fingerprint(item)] if whole is None else [whole, getattr(item, "index", None)]
     if isinstance(item, Block):
-        return [item.shape]
+        return [item.source]
     if isinstance(item, Mapping):
         return list(item.items())
     if isinstance(item, list | tuple):

@@ -60,7 +60,10 @@ class Job:
             self.cluster = cluster.Cluster(client)
 
     def declare(self, method: str, arguments: Mapping[str, Any]) -> None:
-        """Name the call, so that a checkpoint made with other arguments is refused. Only the outermost counts."""
+        """Name the call, so that a checkpoint made with other arguments is refused. Only the outermost counts.
+
+        Blocks among the arguments count by their fingerprints.
+        """
         if self.checkpoint is not None:
             self.checkpoint.declare(method, arguments)
 

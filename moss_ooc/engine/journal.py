@@ -64,7 +64,7 @@ class Journal:
             # Other workers or threads round a repeated pass differently, and with it all later questions.
             self._drifting = True
         else:
-            self._refuse_another_job()
+            self._check_new_question()
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         answers, bytes_read = serve()
         self.folder.mkdir(exist_ok=True)
@@ -81,22 +81,26 @@ class Journal:
         if self._step:
             (self.folder / _UNFINISHED).unlink(missing_ok=True)
 
-    def _refuse_another_job(self) -> None:
-        other = None
+    def check_free(self) -> None:
+        """Refuse to start a new job beside an interrupted one."""
         if self.recorded is None:
-            other = next((mark.parent for mark in self._checkpoint.glob(f"{_PREFIX}*/{_UNFINISHED}")), None)
-        elif self.resuming and not self._drifting and any(self.folder.glob(f"pass-{self._step}-*.npz")):
-            if self._declared and self._step > 1:
-                warn(f"Rounding differs from the interrupted run, so the job goes on from its pass {self._step}.")
-            else:
-                other = self.folder
-        if other is not None:
-            raise ValueError(
-                f"The checkpoint {self._checkpoint} holds an interrupted job that was made with other data or other "
-                f"arguments, or another version. Run that job again to finish it, choose another checkpoint folder, "
-                f"or delete {other} to start afresh."
-            )
+            for mark in self._checkpoint.glob(f"{_PREFIX}*/{_UNFINISHED}"):
+                raise self._refusal(mark.parent)
+
+    def _check_new_question(self) -> None:
+        self.check_free()
+        if self.resuming and not self._drifting and any(self.folder.glob(f"pass-{self._step}-*.npz")):
+            if not self._declared or self._step == 1:
+                raise self._refusal(self.folder)
+            warn(f"Pass {self._step} is not the one that the interrupted job made, so the checkpoint ends there.")
         self.resuming = False
+
+    def _refusal(self, interrupted: Path) -> ValueError:
+        return ValueError(
+            f"The checkpoint {self._checkpoint} holds an interrupted job that was made with other data or other "
+            "arguments, or another version. Run that job again to finish it, choose another checkpoint folder, "
+            f"or delete {interrupted} to start afresh."
+        )
 
 
 def _save(entry: Path, answers: list[Any], most_bytes: float) -> None:

@@ -12,7 +12,7 @@ from moss_ooc import settings
 from moss_ooc.engine import journal
 from moss_ooc.engine.job import running
 from moss_ooc.prepare.building import prepare
-from tests.cluster.sources import Watched, assert_same_fit
+from tests.cluster.sources import Staged, Watched, assert_same_fit
 from tests.oracle import planted
 
 pytestmark = pytest.mark.usefixtures("large_data_routes")
@@ -43,7 +43,7 @@ def interrupt(function, *given, **named):
 
 def declared(data, **arguments):
     with running("pca") as job:
-        job.declare("pca", arguments)
+        job.declare("pca", arguments | {"blocks": mo.Omics(data).blocks})
         return mo.pca(data, **arguments)
 
 
@@ -97,6 +97,22 @@ def test_declared_arguments_are_checked_even_if_the_passes_so_far_are_the_same(f
     interrupt(declared, stopping(3), n_components=3, select_features=40)
     with pytest.raises(ValueError, match=REFUSED):
         declared(stores, n_components=3, select_features=41)
+
+
+def test_a_declared_job_is_refused_before_it_copies_anything(folder, stores, stopping, tmp_path):
+    interrupt(declared, stopping(3), n_components=3)
+    with pytest.raises(ValueError, match=REFUSED):
+        declared(stores | {"a": Staged.block(stores["b"], tmp_path / "second")}, n_components=3)
+    assert not (tmp_path / "second/reads").exists()
+
+
+def test_a_declared_job_that_rounds_differently_goes_on_from_there(folder, stores, stopping):
+    expected = afresh(mo.pca, stores, 3)
+    interrupt(declared, stopping(5), n_components=3)
+    [entry] = folder.glob("*/pass-3-*")
+    entry.rename(entry.with_name("pass-3-another.npz"))
+    with pytest.warns(mo.MossWarning, match="Pass 3 is not the one"):
+        assert_same_fit(declared(stores, n_components=3), expected, tol=0)
 
 
 def test_a_script_that_stops_in_its_second_fit_resumes(folder, stores, stopping):
