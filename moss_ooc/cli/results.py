@@ -1,0 +1,241 @@
+"""From results to the files of the output folder: clusters, gene sets, tables and the report."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import moss_ooc
+from moss_ooc.cli import values
+from moss_ooc.cli.console import Console, say
+from moss_ooc.cli.inputs import Inputs
+from moss_ooc.cli.parsing import Group, Option, UsageError
+from moss_ooc.messages import require
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from moss_ooc.cli.output import Output
+    from moss_ooc.crossval.result import CrossValidation
+    from moss_ooc.methods.fit import Fit
+    from moss_ooc.prepare.omics import Omics
+
+OUT = Option("--out", "FOLDER", "Folder or URL for the results. It may hold other files, which stay as they are.")
+OVERWRITE = Option("--overwrite", None, "Replace what moss-ooc wrote there before, and nothing else.")
+NO_REPORT = Option("--no-report", None, "Write the saved result and the tables, but no HTML page.")
+TITLE = Option("--title", "TEXT", "Heading of the report.")
+LABELS = Option(
+    "--labels",
+    "FILE[:COLUMNS]",
+    "Classes or measurements of the samples: tested against each component, and shown in the report. "
+    "For lda, the one column of classes to separate.",
+    values.table,
+)
+
+_CLUSTERS = ("--clusters",)
+_MAP = Group(
+    "",
+    Option("--perplexity", "X", "Of the t-SNE map. Default: 30.", values.positive, needs=_CLUSTERS),
+    Option("--starts", "N", "Of t-SNE; the best is kept. Default: 4.", values.count, needs=_CLUSTERS),
+    Option("--landmarks", "N", "Samples that t-SNE itself arranges. Default: 3000.", values.count, needs=_CLUSTERS),
+)
+_DENSITY = Group(
+    "",
+    Option(
+        "--radius",
+        "X",
+        "dbscan: one, or a list to choose from. Default: tuned.",
+        values.one_or_more(values.positive),
+        needs=_CLUSTERS,
+    ),
+    Option("--min-samples", "N", "Neighbours that make a sample core.", values.count, needs=_CLUSTERS),
+    Option(
+        "--min-cluster-size", "N", "Smaller clusters are left unassigned.", values.count, "min_size", needs=_CLUSTERS
+    ),
+    Option(
+        "--max-unassigned",
+        "SHARE",
+        "Most samples that a tuned radius may leave out. Default: 0.1.",
+        values.share,
+        needs=_CLUSTERS,
+    ),
+)
+CLUSTERING = Group(
+    "clusters",
+    Option(
+        "--clusters",
+        "NAME",
+        "Find groups of samples on a t-SNE map, by dbscan or hdbscan.",
+        values.one_of("dbscan", "hdbscan"),
+    ),
+    Option(
+        "--cluster-components",
+        "LIST",
+        "Components to use. Default: all.",
+        values.listed(values.count),
+        "components",
+        needs=_CLUSTERS,
+    ),
+    Option("--no-map", None, "Cluster the scores themselves, without t-SNE.", needs=_CLUSTERS),
+    Option(
+        "--annotations",
+        "FILE[:COLUMNS]",
+        "Tune the radius by the homogeneity of these classes.",
+        values.table,
+        needs=_CLUSTERS,
+    ),
+    *_MAP,
+    *_DENSITY,
+)
+_SETS = ("--gene-sets",)
+ENRICHMENT = Group(
+    "enrichment",
+    Option("--gene-sets", "GMT", "Test the selected features for enrichment in these sets.", values.file),
+    Option(
+        "--genes",
+        "FILE[:COLUMN]",
+        "A table of the gene of each feature, for probes or variants.",
+        values.table,
+        needs=_SETS,
+    ),
+    Option(
+        "--top",
+        "N",
+        "Test the largest loadings of each block and component. Needed if the fit is dense.",
+        values.count,
+        needs=_SETS,
+    ),
+    Option("--min-set-size", "N", "Fewest measured members of a tested set. Default: 5.", values.count, needs=_SETS),
+)
+
+
+def open_output(
+    args: Namespace, console: Console, inputs: Iterable[str], tables: Iterable[str], *, adding: bool = False
+) -> Output:
+    """The checked ``--out`` folder, for a report and tables of these names."""
+    from moss_ooc.cli.output import REPORT, Output
+
+    if args.out is None:
+        raise UsageError("Say where the results go, as in --out run/.")
+    return Output(
+        args.out,
+        console.command,
+        [REPORT, *(f"{name}.csv" for name in tables)],
+        overwrite=bool(args.overwrite),
+        inputs=inputs,
+        storage_options=args.storage_options,
+        adding=adding,
+    )
+
+
+class Presentation:
+    """What is shown of a result. All that it needs is checked and read first, so that no long job is wasted."""
+
+    def __init__(self, args: Namespace, inputs: Inputs) -> None:
+        self._args, self._inputs = args, inputs
+        self._with_page = not getattr(args, "no_report", False)
+        self._tables: dict[str, Any] = {}
+        if args.title and not self._with_page:
+            raise UsageError("--title has no effect with --no-report. Leave one of them out.")
+        if args.no_map and _MAP.given(args):
+            raise UsageError("--perplexity, --starts and --landmarks have no effect with --no-map.")
+        if args.clusters == "hdbscan" and (args.radius or args.annotations):
+            raise UsageError("hdbscan has no radius, so --radius and --annotations are for --clusters dbscan.")
+        if args.clusters and not args.no_map:
+            require("openTSNE", "tsne", "A t-SNE map")
+        self._sets = args.gene_sets and moss_ooc.explore.read_gmt(args.gene_sets)
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self._inputs.paths, *filter(None, [self._args.gene_sets])]
+
+    @property
+    def table_names(self) -> list[str]:
+        from moss_ooc.report.destination import TABLES
+
+        return [*TABLES, *(["embedding"] if self._args.clusters else []), *(["enrichment"] if self._sets else [])]
+
+    def prepare(self, sample_ids: Any, *, is_sparse: bool, n_components: int | None) -> None:
+        from moss_ooc.explore.inputs import annotations
+
+        args = self._args
+        if self._sets and not is_sparse and not args.top:
+            raise UsageError("A dense fit selects nothing to test. Give --gene-sets with --top or --select-features.")
+        if n_components is not None and max(args.cluster_components or [0]) > n_components:
+            raise UsageError(f"--cluster-components goes past the last component, which is {n_components}.")
+        for name in ("labels", "annotations"):
+            table = self._inputs.table(name, sample_ids)
+            self._tables[name] = None if table is None else annotations(sample_ids, table)
+        self._tables["genes"] = self._inputs.column("genes", None)
+
+    def write(
+        self,
+        output: Output,
+        fit: Fit | None,
+        cv: CrossValidation | None,
+        data: Omics | None,
+        tables: Mapping[str, pd.DataFrame] | None = None,
+        command: str | None = None,
+    ) -> None:
+        tables, clusters = dict(tables or {}), False
+        if self._args.clusters and fit is not None:
+            clusters = self._clusters(fit, tables)
+        if self._sets and fit is not None:
+            keywords = _set(
+                {"top": self._args.top, "genes": self._tables["genes"], "min_size": self._args.min_set_size}
+            )
+            tables["enrichment"] = moss_ooc.explore.enrichment(fit, self._sets, **keywords)
+        shown = {"data": data, "labels": self._tables["labels"], "clusters": clusters}
+        write_files(
+            output, fit, cv, tables, title=self._args.title, command=command, with_page=self._with_page, **shown
+        )
+
+    def _clusters(self, fit: Fit, tables: dict[str, pd.DataFrame]) -> Any:
+        args, explore = self._args, moss_ooc.explore
+        seed = _set({"rng": args.seed})
+        keywords = _DENSITY.given(args) | seed | {"method": args.clusters, "annotations": self._tables["annotations"]}
+        if args.no_map:
+            clusters = explore.cluster(fit, args.cluster_components, **keywords)
+        else:
+            embedding = explore.embed(fit, args.cluster_components, **_MAP.given(args), **seed)
+            tables["embedding"] = embedding.coordinates.reset_index()
+            clusters = explore.cluster(embedding, **keywords)
+        if not args.quiet:
+            say(clusters)
+        return clusters
+
+
+def write_files(
+    output: Output,
+    fit: Fit | None,
+    cv: CrossValidation | None,
+    tables: Mapping[str, pd.DataFrame],
+    *,
+    title: str | None = None,
+    command: str | None = None,
+    with_page: bool = True,
+    data: Omics | None = None,
+    labels: Any = None,
+    clusters: Any = False,
+) -> None:
+    """Write the report's tables, these further ones, and the page."""
+    from moss_ooc.report.tables import write_csv
+
+    with output.files() as folder:
+        if with_page:
+            from moss_ooc.report.writing import write_report
+
+            shown = {"data": data, "labels": labels, "clusters": clusters}
+            write_report(folder, fit, cv, title=title, command=command or output.command, **shown)
+        else:
+            from moss_ooc.report.findings import gather, result_tables
+
+            found = result_tables(gather(fit, cv, data, labels, clusters))
+            tables = {name: table for name, (_, table) in found.items()} | dict(tables)
+        for name, table in tables.items():
+            write_csv(table, folder / f"{name}.csv")
+
+
+def _set(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value is not None}
