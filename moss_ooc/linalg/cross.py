@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from moss_ooc.engine.operator import Operator
-from moss_ooc.linalg.krylov import MAX_PRODUCTS, block_width, orthonormal
+from moss_ooc.linalg.krylov import MAX_PRODUCTS, block_width
 from moss_ooc.linalg.sample_kernel import SampleKernel
 from moss_ooc.linalg.svd import SVD, exact_eigen, leading_signs, numerical_rank, thin_svd
 
 _USUAL_PRODUCTS = 6
+_FASTEST_RATE = 0.01
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class CrossSVD:
 def cross_svd(x: Operator, y: Operator, k: int, *, tol: float, rng: np.random.Generator) -> CrossSVD:
     """The k leading components of X'Y."""
     width, of_y = block_width(k), SampleKernel(y)
-    if of_y.is_thin(width):
+    if of_y.is_thin(width) and 32 * x.shape[1] * of_y.images.shape[1] < x.workspace:
         targets, converged, residual = of_y.images, True, 0.0
     else:
         targets, converged, residual = _lanczos(SampleKernel(x), of_y, k, tol, rng)
@@ -86,29 +87,34 @@ def _lanczos(
     """
     kernels, width = (of_x, of_y), block_width(k)
     open_sides = [side for side in (1, 0) if not kernels[side].is_complete]
-    residuals = dict.fromkeys(open_sides, np.inf)
     if open_sides:
         kernels[open_sides[0]].extend(kernels[1 - open_sides[0]].start(width, rng))
     if len(open_sides) == 2:
         of_x.extend(of_y.images)
-    for step in range(MAX_PRODUCTS * len(open_sides) + 1):
+    history: list[float] = []
+    while True:
         d, mixes = _ritz(of_x, of_y, width)
-        if not open_sides or not len(d):
-            residuals = {0: 0.0}
-            break
-        side = open_sides[step % len(open_sides)]
-        # The older residual is a whole step out of date, and two more products follow.
-        if max(value / (10 if own == side and len(open_sides) == 2 else 1) for own, value in residuals.items()) <= tol:
-            break
-        if step == MAX_PRODUCTS * len(open_sides):
-            return of_y.scores(mixes[1][:, :k]), False, max(residuals.values())
-        targets = kernels[1 - side].scores(mixes[1 - side])
-        kernels[side].z.expect(max(_USUAL_PRODUCTS * len(open_sides) - step, 4))
-        kernels[side].make_room(mixes[side], targets)
-        missed = kernels[side].extend(targets)[:k]
-        floor = 4 * np.finfo(kernels[side].z.dtype).eps * d[0]
-        residuals[side] = float(np.max(np.maximum(missed - floor, 0) / d[:k]))
-    return of_y.scores(mixes[1][:, :k]), True, min(residuals.values())
+        residual = _present_residual(history, len(open_sides)) if open_sides and len(d) else 0.0
+        if residual <= tol or len(history) == MAX_PRODUCTS * len(open_sides):
+            return of_y.scores(mixes[1][:, :k]), residual <= tol, residual
+        side = open_sides[len(history) % len(open_sides)]
+        kernel, targets = kernels[side], kernels[1 - side].scores(mixes[1 - side])
+        kernel.z.expect(max(_USUAL_PRODUCTS * len(open_sides) - len(history), 4))
+        kernel.make_room(mixes[side], targets)
+        missed = kernel.extend(targets)[:k] - 4 * np.finfo(kernel.z.dtype).eps * d[0]
+        history.append(float(np.max(np.maximum(missed, 0) / d[:k])))
+
+
+def _present_residual(history: list[float], sides: int) -> float:
+    """Each side's last residual, carried forward at its own rate over the reads since it was measured."""
+    if len(history) < sides:
+        return np.inf
+    estimates = []
+    for age in range(1, sides + 1):
+        last, *earlier = history[-age::-sides]
+        rate = np.clip(last / earlier[0], _FASTEST_RATE, 1) if earlier and earlier[0] else 1
+        estimates.append(last * rate ** (age / sides))
+    return float(max(estimates))
 
 
 def _ritz(of_x: SampleKernel, of_y: SampleKernel, width: int) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
@@ -124,13 +130,14 @@ def _ritz(of_x: SampleKernel, of_y: SampleKernel, width: int) -> tuple[np.ndarra
 
 def ordered_whitener(scores: np.ndarray) -> np.ndarray:
     """Upper triangular W (k, k) that makes ``scores @ W`` orthonormal, with zeros for a score that adds nothing."""
-    triangle, k = np.linalg.qr(scores, mode="r"), scores.shape[1]
-    kept: list[int] = []
-    for column in range(k):
-        own = np.abs(np.linalg.qr(triangle[:, [*kept, column]], mode="r").diagonal()[len(kept) :]).sum()
-        if own > 1e-6 * np.linalg.norm(triangle[:, column]):
-            kept.append(column)
-    whitener = np.zeros((k, k))
-    if kept:
-        whitener[np.ix_(kept, kept)] = np.triu(np.linalg.inv(orthonormal(triangle[:, kept]).T @ triangle[:, kept]))
+    triangle, k = np.asarray(np.linalg.qr(scores, mode="r")), scores.shape[1]
+    lengths, whitener = np.linalg.norm(triangle, axis=0), np.zeros((k, k))
+    kept = np.flatnonzero(lengths)
+    while len(kept):
+        own = np.asarray(np.linalg.qr(triangle[:, kept], mode="r"))
+        adds = np.abs(own.diagonal()) > 1e-6 * lengths[kept]
+        if adds.all():
+            whitener[np.ix_(kept, kept)] = np.triu(np.linalg.inv(own)) * np.sign(own.diagonal())
+            break
+        kept = np.delete(kept, np.argmin(adds))
     return whitener

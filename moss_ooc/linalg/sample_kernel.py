@@ -31,8 +31,7 @@ class SampleKernel:
 
     def is_thin(self, width: int) -> bool:
         """Whether the other side can take all of this one in a single pass."""
-        columns = self.images.shape[1]
-        return self.is_complete and columns <= max(width, _THIN)
+        return self.is_complete and self.images.shape[1] <= max(width, _THIN)
 
     def start(self, width: int, rng: np.random.Generator) -> np.ndarray:
         """The first probes for the other side."""

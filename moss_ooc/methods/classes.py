@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from moss_ooc.blocks.sample_table import read_sample_table
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import labelled
 from moss_ooc.methods.fitting import Fitting
@@ -22,8 +24,10 @@ def class_labels(data: Omics, labels: Any, column: str | None = None) -> pd.Seri
     """Each sample's label, as text, a whole number or a truth value; missing where it has none."""
     if labels is None:
         raise ValueError("lda needs labels: a path, a Series indexed by sample ID, or one value for each sample.")
-    if isinstance(labels, pd.DataFrame) and column in labels.columns and not isinstance(labels.index, pd.RangeIndex):
-        labels = labels[[column]]
+    if column is not None and isinstance(labels, str | os.PathLike | pd.DataFrame):
+        # The table's other columns may hold anything.
+        has_ids = all(block.sample_ids is not None for block in data.blocks.values())
+        labels = read_sample_table(labels, known_samples=data.sample_ids if has_ids else None, columns=[str(column)])
     table = data.annotations(labels, "label")
     names = [str(name) for name in table.columns]
     if column is None and len(names) != 1:

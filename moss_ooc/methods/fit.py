@@ -140,7 +140,7 @@ class Fit:
         tables = []
         for name, model in self.models.items():
             index = np.nonzero(self.vectors[name])
-            table = {
+            table: dict[str, Any] = {
                 "block": name,
                 "feature": model.feature_labels[index[0]].astype(object),
                 "component": index[1] + 1,
@@ -149,8 +149,8 @@ class Fit:
             if self.q_values:
                 table["q_value"] = self.q_values[name][index] if name in self.q_values else np.nan
             tables.append(pd.DataFrame(table))
-        table = _stacked(tables)
-        return table.iloc[np.lexsort((-table["loading"].abs(), table["component"]))].reset_index(drop=True)
+        found = _stacked(tables)
+        return found.iloc[np.lexsort((-found["loading"].abs(), found["component"]))].reset_index(drop=True)
 
     def transform(self, new: Any, *, by_block: bool = False) -> xr.DataArray:
         """Scores of new samples under the training statistics; with ``by_block``, each block's part of them.

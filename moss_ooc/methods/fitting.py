@@ -43,7 +43,7 @@ class Fitting:
     def __init__(self, method: str, job: Job, data: Any, arguments: dict[str, Any]) -> None:
         self.method, self.job, self._spent = method, job, job.meter()
         self.tol = arguments.get("tol", DEFAULT_TOL)
-        if not isinstance(self.tol, Real) or not 0 < self.tol < 1:
+        if not isinstance(self.tol, Real) or not 0 < float(self.tol) < 1:
             raise ValueError(f"tol={self.tol!r} is not possible. Give a number between 0 and 1, such as 1e-3.")
         self.rng = np.random.default_rng(arguments.get("rng", 0))
         self.data: Omics = as_omics(data)

@@ -72,7 +72,7 @@ def lda(
         y = Held(indicators - indicators.mean(axis=1, keepdims=True))
         regression = regress(run, x, y, k, PLS if via == "pls" else LRR, rank, "the classes")
         solutions = [regression.dense]
-        if select_features is not None:
+        if not features.is_dense:
             every_class = parse_selection(None, "classes", {"classes": len(classes)}, k)
             solutions.append(regression.sparse(run, features, every_class, x))
         extra = {"per_block": blockwise.per_block(run, x, k)} if per_block else {}

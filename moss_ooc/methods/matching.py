@@ -117,9 +117,10 @@ def frequency_warning(
     if not _holds_genotypes(model):
         return ""
     counts = np.maximum(n - new.n_missing, 1)
-    error = np.sqrt(old.mean * (2 - old.mean) / 2 * (1 / counts + 1 / model.present.sum()))
+    error = np.sqrt(np.abs(old.mean * (2 - old.mean)) / 2 * (1 / counts + 1 / model.present.sum()))
     far, near = np.abs(new.mean - old.mean), np.abs(new.mean - (2 - old.mean))
     suspect = (far > 2 * _DRIFT + 5 * error) & (near < np.minimum(_DRIFT + 3 * error, far / 3)) & (new.n_missing < n)
+    suspect &= old.scale > 0
     if not suspect.any():
         return ""
     return (

@@ -64,7 +64,7 @@ def completed(
     patterns, which = np.unique(present[:, lacking].T, axis=0, return_inverse=True)
     for number, pattern in enumerate(patterns):
         rows = lacking[which.ravel() == number]
-        for block in np.flatnonzero(~pattern):
+        for block in np.flatnonzero(~pattern).tolist():
             sources, shared = _sources(trained_present, block, np.flatnonzero(pattern))
             target = trained[block][shared]
             out[block][rows] = target.mean(axis=0)

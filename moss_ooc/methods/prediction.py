@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from moss_ooc.engine.job import running
+from moss_ooc.engine.job import current_job, running
 from moss_ooc.linalg.cross import ordered_whitener
 from moss_ooc.methods import projection
 from moss_ooc.methods.fit import Fit, labelled
@@ -71,12 +72,11 @@ def held_out_sums(fit: Fit, data: Any) -> tuple[np.ndarray, float]:
     with running("Checking predictions") as job:
         # The last column has every feature read, also where nothing is predicted.
         operand = np.column_stack([coefficients, effects, factors])
-        projected, response = job.together(
-            [
-                lambda: projection.project(fit, data, with_response=False),
-                lambda: projection.read_blocks(data, {name: model}, {name: operand})[0],
-            ]
-        )
+        steps: list[Callable[[], Any]] = [
+            lambda: projection.project(fit, data, with_response=False),
+            lambda: projection.read_blocks(data, {name: model}, {name: operand})[0],
+        ]
+        projected, response = job.together(steps)
     present = data.rows(name) >= 0
     basis, products = projection.covariate_basis(data, name, model, present), response.part[present]
     # The pass measured the response before covariates were taken out.
@@ -95,10 +95,9 @@ def _standard_scores(fit: Fit, scores: np.ndarray) -> np.ndarray:
 def _responses(fit: Fit, scores: np.ndarray, basis: np.ndarray) -> np.ndarray:
     model = fit.models[str(fit.response)]
     stats, factors = model.stats, model.stats.scale * model.weight
-    with running("Predicting") as job:
-        job.require(
-            8 * len(scores) * model.n_features, f"a prediction of {len(scores):,} x {model.n_features:,} values"
-        )
+    current_job().require(
+        8 * len(scores) * model.n_features, f"a prediction of {len(scores):,} x {model.n_features:,} values"
+    )
     slopes = fit.details["coefficients"].values / np.where(factors > 0, factors, np.inf)[:, None]
     values = np.hstack([_standard_scores(fit, scores), basis]) @ np.hstack([slopes, stats.effects]).T
     values += np.where(stats.status == ALL_MISSING, np.nan, stats.mean)

@@ -103,7 +103,7 @@ def project(fit: Fit, new: Any, *, with_response: bool = True) -> Projection:
     parts |= dict(zip(fit.predictors, predictors, strict=True))
     blocks = [name for name in fit.blocks if name in parts]
     stacked = np.stack([parts[name] for name in blocks])
-    return Projection(data.sample_ids, blocks, stacked, np.sum(predictors, axis=0), present.any(axis=0), coverage)
+    return Projection(data.sample_ids, blocks, stacked, np.sum(predictors, axis=0), present.max(axis=0), coverage)
 
 
 def new_data(fit: Fit, new: Any, names: list[str]) -> Omics:

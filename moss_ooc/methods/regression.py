@@ -10,7 +10,7 @@ from moss_ooc.messages import examples
 from moss_ooc.methods import blockwise
 from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.methods.fitting import fitting
-from moss_ooc.methods.selection import parse_selection
+from moss_ooc.methods.selection import check_together, parse_selection
 from moss_ooc.methods.supervised import Solution, as_fits, by_block, checked_rank, keep_samples, regress
 from moss_ooc.prepare.omics import Omics
 from moss_ooc.prepare.prepared import Prepared
@@ -29,13 +29,14 @@ def fit_response(method: str, power: int, data: Any, **arguments: Any) -> Fit:
         k = run.component_count(arguments["n_components"], min(n - 1, rank or p, q), why)
         features = parse_selection(arguments["select_features"], "select_features", sizes, k)
         responses = parse_selection(arguments["select_responses"], "select_responses", {response: q}, k)
+        check_together(features, responses)
 
         x, y = run.prepare(k, run.data.only(sizes)), run.prepare(k, run.data.only([response]).unweighted())
         regression = regress(run, x, y, k, power, rank, f"the response {response!r}")
         views = {view.name: view for view in [*x.views, *y.views]}
         z = Prepared([views[name] for name in run.data.blocks], x.sample_ids)
         solutions = [regression.dense]
-        if arguments["select_features"] is not None or arguments["select_responses"] is not None:
+        if not (features.is_dense and responses.is_dense):
             solutions.append(regression.sparse(run, features, responses, z))
         extra = {"per_block": blockwise.per_block(run, x, k)} if arguments["per_block"] else {}
 

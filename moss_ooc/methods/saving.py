@@ -143,7 +143,7 @@ def encode_values(values: Mapping[str, Any], prefix: str) -> tuple[list[Any], Gr
 
 
 def decode_values(described: list[Any], read: Reader, prefix: str) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for number, (name, kind, content) in enumerate(described):
         if kind == "array":
             array = _typed(read(f"{prefix}{number}")["values"]).rename(None)

@@ -18,7 +18,7 @@ from moss_ooc.linalg.svd import SVD, leading_signs, leading_vectors, truncated_s
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import Fitting
-from moss_ooc.methods.selection import Request, select
+from moss_ooc.methods.selection import Request, select, suggested_components
 from moss_ooc.prepare.prepared import Prepared
 
 PLS, LRR = 1, -1  # the power of the predictors' singular values in B
@@ -72,14 +72,16 @@ class Regression:
 
     @property
     def _details(self) -> dict[str, Any]:
-        return {} if self.rank is None else {"predictor_rank": self.rank}
+        rank = {} if self.rank is None else {"predictor_rank": self.rank}
+        return {"suggested_components": suggested_components(self.svd.d)} | rank
 
 
 def regress(run: Fitting, x: Prepared, y: Operator, k: int, power: int, rank: int | None, target: str) -> Regression:
     """Solve the dense problem. ``target`` says what Y is, for messages."""
     n = x.shape[0]
     if power == PLS and rank is None:
-        run.job.require(8 * n * block_width(k) * 16, f"a fit of {counted(k, 'component')} to {n:,} samples")
+        vectors = min(16 * block_width(k), (len(x.views) + 6) * y.shape[1])
+        run.job.require(8 * n * vectors, f"a fit of {counted(k, 'component')} to {n:,} samples")
         regression = Regression(x, y, cross_svd(x, y, k, tol=run.tol, rng=run.rng))
         advice = "Its last components are probably noise, whose singular values are nearly equal: ask for fewer."
         run.record("SVD", regression.svd.converged, regression.svd.residual, advice)
