@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, stdtr
 
+from moss_ooc.explore.features import selects_samples
 from moss_ooc.explore.inputs import Components, annotations, classes_of, component_index, is_measurement, score_matrix
 from moss_ooc.methods.fit import Fit
 
@@ -51,7 +52,7 @@ def associations(fit: Fit, labels: Any = None, clusters: Any = None, *, componen
         else:
             codes = classes_of(column).codes[known]
             outcomes = {"Kruskal-Wallis": [_kruskal_wallis(own, codes) for own in ranks.T]}
-            if fit.run.arguments.get("select_samples") is not None:
+            if selects_samples(fit):
                 outcomes["chi-square"] = [_chi_square(fit.left[known, k] != 0, codes) for k in index]
         for test, found in outcomes.items():
             rows += [(name, k + 1, test, int(known.sum()), *each) for k, each in zip(index, found, strict=True)]

@@ -20,6 +20,8 @@ class Silhouette:
         # One order for all partitions, so that they are compared on nearly the same samples.
         self._order = rng.permutation(len(points))
         self._points = points[self._order] - points.mean(axis=0)
+        # Distances are taken in single precision, whose range is narrow.
+        self._points /= np.abs(self._points).max()
 
     def __call__(self, codes: np.ndarray) -> float:
         sizes = np.bincount(codes + 1)[1:]

@@ -98,7 +98,12 @@ def kept(fit: Fit, block: str) -> np.ndarray:
 def selects_features(fit: Fit) -> bool:
     """Whether the loadings were made sparse, as opposed to being zero for dropped features only."""
     asked = any(fit.run.arguments.get(name) is not None for name in ("select_features", "select_responses"))
-    return asked or fit.method == "sparse_mcca"
+    return (asked and fit.dense_start is not None) or fit.method == "sparse_mcca"
+
+
+def selects_samples(fit: Fit) -> bool:
+    # A dense start records the arguments of the sparse fit that it belongs to.
+    return fit.run.arguments.get("select_samples") is not None and fit.dense_start is not None
 
 
 def distinct(table: pd.DataFrame) -> pd.DataFrame:

@@ -66,13 +66,13 @@ def sparsity_path(fit: Fit, side: str | None = None, *, ax: Axes | None = None) 
         raise ValueError(f"side={side!r} was not tuned. Use one of {examples(sides)}.")
     path, sides = (path, sides) if side is None else (path[path["side"] == side], [side])
     ax = style.axes(ax, (5.6, 3.4))
-    keys = [name for name in ("side", "block", "l1_ratio") if name in path and path[name].nunique() > 1] or ["side"]
+    keys = [name for name in ("side", "block", "component", "l1_ratio") if path[name].nunique() > 1] or ["side"]
     lines, names = [], []
     for number, (values, own) in enumerate(path.groupby(keys, sort=False)):
         own = own.sort_values("keep")
         lines += ax.plot(own["keep"], own["pev"], color=style.colour(number), marker=style.marker(number), markersize=3)
         parts = zip(keys, values, strict=True)
-        names.append(", ".join(f"l1_ratio {value:g}" if key == "l1_ratio" else str(value) for key, value in parts))
+        names.append(", ".join(f"{key} {value}" if key in ("component", "l1_ratio") else value for key, value in parts))
     chosen = path[path["chosen"].astype(bool)]
     ax.scatter(chosen["keep"], chosen["pev"], s=110, facecolors="none", edgecolors=style.INK, zorder=3)
     for keep, pev in zip(chosen["keep"], chosen["pev"], strict=True):

@@ -17,7 +17,7 @@ from moss_ooc.plots import marks, style
 from moss_ooc.prepare.alignment import positions
 from moss_ooc.prepare.omics import as_omics
 
-_MOST_COLUMNS = 600
+_MOST_COLUMNS, _NARROWEST_CLASS = 600, 20
 _MOST_INTERVALS = 6
 _COLOUR_RANGE = 2.5
 
@@ -46,7 +46,7 @@ def heatmap(
     codes, fitted = classes.codes % len(names), positions(data.sample_ids, fit.sample_ids)
     score = np.where(fitted >= 0, inputs.score_matrix(fit)[fitted, features["component"].min() - 1], 0)
     sizes = np.bincount(codes)
-    widths = np.minimum(sizes, np.maximum(np.ceil(sizes * _MOST_COLUMNS / len(codes)), 4)).astype(int)
+    widths = np.minimum(sizes, np.maximum(np.ceil(sizes * _MOST_COLUMNS / len(codes)), _NARROWEST_CLASS)).astype(int)
     runs = zip(np.cumsum(sizes) - sizes, sizes, widths, strict=True)
     starts = np.concatenate([first + np.arange(width) * size // width for first, size, width in runs])
     values = standardised_values(data, features)[:, np.lexsort((score, codes))]
@@ -148,7 +148,7 @@ def _values(ax: Axes, features: pd.DataFrame, values: np.ndarray) -> None:
     colours = colormaps[style.DIVERGING].with_extremes(bad="#BBBBBB")
     image = ax.imshow(values, colours, aspect="auto", interpolation="nearest", vmin=-_COLOUR_RANGE, vmax=_COLOUR_RANGE)
     for row in np.flatnonzero(np.diff(features["component"])):
-        ax.axhline(row + 0.5, color="white", linewidth=2)
+        ax.axhline(row + 0.5, color=style.INK, linewidth=0.7)
     _name_rows(ax, features)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)

@@ -59,7 +59,7 @@ def scores(fit: Fit, labels: Any = None, components: inputs.Components = None, *
 def embedding(
     result: Embedding, clusters: Clusters | None = None, labels: Any = None, *, ax: Axes | None = None
 ) -> Axes:
-    """A t-SNE map with its clusters numbered. Points are coloured by ``labels`` or, without them, by cluster."""
+    """A t-SNE map with its clusters marked. Points are coloured by ``labels`` or, without them, by cluster."""
     ids, (x, y) = as_text(result.coordinates.index), result.coordinates.to_numpy().T
     found = None if clusters is None else inputs.one_annotation(ids, clusters)
     column = found if labels is None else inputs.one_annotation(ids, labels)
@@ -69,7 +69,9 @@ def embedding(
         classes = inputs.classes_of(found)
         halo = [withStroke(linewidth=3, foreground="white")]
         for code, name in enumerate(classes.names[: 2 * marks.MOST_CLASSES]):
-            own = np.column_stack([x, y])[classes.codes == code]
+            own = result.coordinates.to_numpy()[classes.codes == code]
+            if labels is not None:
+                _outline(ax, own)
             # On a member, since the middle of a curved cluster may lie outside it.
             middle = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()]
             look: dict[str, Any] = {"fontsize": style.NORMAL, "fontweight": "bold", "path_effects": halo}
@@ -78,6 +80,13 @@ def embedding(
     ax.set_aspect("equal", adjustable="datalim")
     style.label(ax, "t-SNE 1", "t-SNE 2")
     return ax
+
+
+def _outline(ax: Axes, points: np.ndarray) -> None:
+    """Shade the area between a cluster's outermost points in 48 directions."""
+    angles = np.linspace(0, 2 * np.pi, 48)
+    rim = points[[np.argmax(points @ direction) for direction in np.column_stack([np.cos(angles), np.sin(angles)])]]
+    ax.fill(*rim.T, color=style.GREY, alpha=0.15, linewidth=6, joinstyle="round", zorder=0)
 
 
 def _size(column: pd.Series | None) -> tuple[float, float]:
@@ -103,7 +112,7 @@ def _coloured(ax: Axes, x: np.ndarray, y: np.ndarray, column: pd.Series | None, 
 
 def _rows(ax: Axes, x: np.ndarray, classes: inputs.Classes) -> None:
     names = [*classes.names, *(["no label"] if (classes.codes < 0).any() else [])]
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+    jitter = 0.6 * style.chances(len(x), "jitter") - 0.3
     style.scatter(ax, x, classes.codes % len(names) + jitter, classes.codes, show_legend=False)
     rows = np.arange(len(classes.names))
     ax.vlines([np.median(x[classes.codes == row]) for row in rows], rows - 0.38, rows + 0.38, color=style.INK)

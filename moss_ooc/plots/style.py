@@ -208,4 +208,9 @@ def thinned(x: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
         cells = cells * 66 + np.digitize(values, np.linspace(np.nanmin(values), np.nanmax(values), 64))
     chance = np.maximum(_MOST_POINTS / len(x), 100 / np.bincount(classes + 1)[classes + 1])
     chance = np.maximum(chance, 1 / np.bincount(cells)[cells])
-    return np.flatnonzero(np.random.default_rng(0).random(len(x)) < chance)
+    return np.flatnonzero(chances(len(x), "thinning") < chance)
+
+
+def chances(count: int, purpose: str) -> np.ndarray:
+    """Fixed uniform numbers. Under a small seed they would repeat those that made a user's simulated data."""
+    return np.random.default_rng(list(purpose.encode())).random(count)

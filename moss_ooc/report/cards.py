@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from moss_ooc.explore import inputs
-from moss_ooc.explore.features import block_names, selection_counts, top_features
+from moss_ooc.explore.features import selection_counts, top_features
 from moss_ooc.methods.fit import Fit
 from moss_ooc.plots import marks, style
 from moss_ooc.report.findings import Findings
 from moss_ooc.report.summary import MOST_COMPONENTS, judged_pairs
 
-_FEATURES_A_SIDE = 9
+_FEATURES_A_SIDE, _CLASSES_A_SIDE = 9, 5
 # A label is named only if it passes this level after Bonferroni's correction, and explains this share.
 _LEVEL, _SMALLEST_EFFECT = 0.01, 0.02
 _STRONG_EFFECT = 0.25
@@ -31,44 +31,41 @@ class Card:
     test: Any = None
     ends: tuple[str, str] = ("low scores", "high scores")
     boxes: list[dict[str, Any]] = field(default_factory=list)
+    other_classes: int = 0
     sides: list[list[dict[str, Any]]] = field(default_factory=list)
     verdicts: dict[str, int] = field(default_factory=dict)
+    consistency: float | None = None
 
 
 def cards(fit: Fit, found: Findings) -> list[Card]:
     scores, counts = inputs.score_matrix(fit), selection_counts(fit).sum()
-    pairs = judged_pairs(found.cv) if found.cv is not None and _validates(found.cv.fit, fit) else None
+    pairs = judged_pairs(found.cv) if found.cv is not None and found.validates_fit else None
     made = []
     for k in range(min(fit.n_components, MOST_COMPONENTS)):
         card = Card(k + 1, int(counts[k + 1]))
         made.append(card)
+        if "active" in fit.details and not fit.details["active"][k]:
+            card.selected, card.headline = 0, "was switched off by the priors"
+            continue
         if not card.selected:
             card.headline = "selects nothing"
             continue
-        card.sides = [_side(fit, k, sign) for sign in (-1, 1)]
-        if pairs is not None:
-            card.verdicts = pairs["verdict"][pairs["component"] == k + 1].value_counts().to_dict()
+        card.sides = _sides(fit, k + 1)
+        if pairs is not None and found.cv is not None:
+            # A correlation of exactly 0 stands for a block in which the component has no weight.
+            card.verdicts = pairs.query(f"component == {k + 1} and full != 0")["verdict"].value_counts().to_dict()
+            used = [name for name in fit.blocks if fit.vectors[name][:, k].any()]
+            own = found.cv.consistency
+            card.consistency = own["correlation"][(own["component"] == k + 1) & own["block"].isin(used)].min()
         _relate(card, found, scores[:, k])
     return made
 
 
-def _validates(validated: Fit | None, fit: Fit) -> bool:
-    """Whether a cross-validation's verdicts are about this fit's components."""
-    if validated is None or validated.parts.shape != fit.parts.shape:
-        return False
-    return np.allclose(validated.parts, fit.parts, rtol=0, atol=0.01 * np.abs(fit.parts).max(initial=0))
-
-
-def _side(fit: Fit, k: int, sign: int) -> list[dict[str, Any]]:
-    """The largest loadings of one sign, taken in turn from each block. Bars are relative to the block's largest."""
-    table = top_features(fit, _FEATURES_A_SIDE, k + 1, sign=sign).head(_FEATURES_A_SIDE)
-    largest = {name: np.abs(fit.vectors[name][:, k]).max() for name in block_names(fit, None)}
-    return [
-        row
-        | {"width": 100 * abs(row["loading"]) / largest[row["block"]]}
-        | {"colour": style.colour(fit.blocks.index(row["block"]))}
-        for row in table.to_dict("records")
-    ]
+def _sides(fit: Fit, number: int) -> list[list[dict[str, Any]]]:
+    """The largest negative and positive loadings, taken in turn from each block, with the widths of their bars."""
+    sides = [top_features(fit, _FEATURES_A_SIDE, number, sign=sign).head(_FEATURES_A_SIDE) for sign in (-1, 1)]
+    largest = max(side["loading"].abs().max() for side in sides if len(side))
+    return [side.assign(width=100 * side["loading"].abs() / largest).to_dict("records") for side in sides]
 
 
 def _relate(card: Card, found: Findings, score: np.ndarray) -> None:
@@ -101,7 +98,10 @@ def _relate(card: Card, found: Findings, score: np.ndarray) -> None:
         if apart
         else f"is lower in {card.ends[0]} than in {card.ends[1]}"
     )
-    shown = spread.loc[sizes.nlargest(marks.MOST_CLASSES).index.union([low, high])].sort_values(0.5)
+    shown = spread.sort_values(0.5)
+    if len(shown) > 2 * _CLASSES_A_SIDE:
+        shown = shown[shown.index.isin([*medians.index[:_CLASSES_A_SIDE], *medians.index[-_CLASSES_A_SIDE:]])]
+    card.other_classes = len(spread) - len(shown)
     least, most = shown[0.05].min(), shown[0.95].max()
     for code, marks_at in (2 + 96 * (shown - least) / (most - least or 1)).iterrows():
         shade = style.colour(code) if len(classes.names) <= marks.MOST_CLASSES else style.GREY

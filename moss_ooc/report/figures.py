@@ -26,16 +26,15 @@ def figures(found: Findings) -> dict[str, str]:
     fit, cv, drawn = found.fit, found.cv, {}
     if fit is not None and inputs.score_matrix(fit).any():
         colours = found.groups if found.groups is not None or found.labels.empty else found.labels.iloc[:, 0]
-        width = 8.2 if colours is not None and not inputs.is_measurement(colours) and colours.nunique() >= 16 else 6.0
-        single = inputs.score_matrix(fit).any(axis=0).sum() == 1
-        drawn["scores"] = _image(partial(plots.scores, fit, colours), width, 5.6 if single and width > 6 else 4.0)
+        size = (9.5, 5.8) if found.has_many_classes else (6.0, 4.2)
+        drawn["scores"] = _image(partial(plots.scores, fit, colours), *size)
         if found.data is not None:
             groups = groups_in_data(found)
             leading = range(1, min(fit.n_components, 3) + 1)
             drawn["heatmap"] = _image(partial(plots.heatmap, fit, found.data, groups, leading), 9.5, 6.4)
         if found.embedding is not None:
             labels = colours if colours is not None and colours.name in found.labels else None
-            drawn["embedding"] = _image(partial(plots.embedding, found.embedding, found.clusters, labels), width, 4.4)
+            drawn["embedding"] = _image(partial(plots.embedding, found.embedding, found.clusters, labels), *size)
     if fit is not None and fit.path is not None:
         drawn["path"] = _image(partial(plots.sparsity_path, fit), 6.0, 3.2)
     if cv is not None and len(cv.correlations):

@@ -26,6 +26,12 @@ if TYPE_CHECKING:
 # A dense fit has no selection to list, and all its loadings are in the saved fit.
 MOST_LOADINGS, TOP_LOADINGS = 100_000, 1000
 _SIGNATURE_FEATURES = 200
+_DETAILS = {
+    "component_tests": "Whether each component stands above noise",
+    "picks": "The sparsity that was chosen",
+    "tuning": "Penalties tried against permuted data",
+}
+_BY_BLOCK = {"penalties": "penalty", "individual_ranks": "individual_rank"}
 
 
 @dataclass(eq=False)
@@ -42,6 +48,19 @@ class Findings:
     associations: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def has_many_classes(self) -> bool:
+        """Whether legends need a second column, and so figures the page's width."""
+        return self.groups is not None and self.groups.nunique() >= 16
+
+    @property
+    def validates_fit(self) -> bool:
+        """Whether the cross-validation's verdicts are about this fit's components."""
+        fit, validated = self.fit, self.cv and self.cv.fit
+        if fit is None or validated is None or validated.parts.shape != fit.parts.shape:
+            return False
+        return np.allclose(validated.parts, fit.parts, rtol=0, atol=0.01 * np.abs(fit.parts).max(initial=0))
+
 
 def gather(fit: Fit | None, cv: CrossValidation | None, data: Any, labels: Any, clusters: Any) -> Findings:
     found = Findings(fit, cv)
@@ -49,8 +68,17 @@ def gather(fit: Fit | None, cv: CrossValidation | None, data: Any, labels: Any, 
         return found
     found.data = None if data is None else as_omics(data)
     if labels is not None:
+        if (
+            found.data is not None
+            and isinstance(labels, list | tuple | np.ndarray)
+            and len(labels) != len(fit.sample_ids)
+        ):
+            # As `lda` takes them: one for each sample of the data, of which it leaves out those without a class.
+            labels = inputs.annotations(found.data.sample_ids, labels)
         found.labels = _usable(inputs.annotations(fit.sample_ids, labels), found.notes)
     if not inputs.score_matrix(fit).any():
+        if clusters is True:
+            found.notes.append("No component selects anything, so there is nothing to cluster.")
         return found
     if clusters is True:
         found.embedding = explore.embed(fit)
@@ -98,6 +126,7 @@ def result_tables(found: Findings) -> dict[str, tuple[str, pd.DataFrame]]:
         tables["variance"] = "the share of each block's variance that each component adds", variance
         tables["dropped"] = "the features that were left out, and why", fit.dropped if len(fit.dropped) else None
         tables["path"] = "the tuning curve", fit.path
+        tables |= {name: (about[0].lower() + about[1:], table) for name, (about, table) in method_tables(fit).items()}
         tables["associations"] = "tests of each component against each label", found.associations
         tables["signatures"] = (
             f"means, standard errors and 95% intervals by group, of up to {_SIGNATURE_FEATURES} features "
@@ -114,6 +143,15 @@ def result_tables(found: Findings) -> dict[str, tuple[str, pd.DataFrame]]:
         tables["cv_prediction"] = "held-out prediction by number of components", cv.prediction
         tables["cv_swaps"] = "samples whose blocks disagree", cv.swaps if len(cv.swaps) else None
     return {name: (about, table) for name, (about, table) in tables.items() if table is not None}
+
+
+def method_tables(fit: Fit) -> dict[str, tuple[str, pd.DataFrame]]:
+    """The results that only some methods have, with their headings."""
+    tables = {name: (about, fit.details[name]) for name, about in _DETAILS.items() if name in fit.details}
+    by_block = {column: fit.details[name] for name, column in _BY_BLOCK.items() if name in fit.details}
+    if by_block:
+        tables["blocks"] = "What was chosen for each block", pd.DataFrame(by_block).reset_index(names="block")
+    return tables
 
 
 def groups_in_data(found: Findings) -> pd.Series | None:
@@ -134,6 +172,6 @@ def _loadings(fit: Fit) -> dict[str, tuple[str, pd.DataFrame | None]]:
 
 def _signatures(fit: Fit, found: Findings) -> pd.DataFrame | None:
     groups = groups_in_data(found)
-    if groups is None or not np.any(fit.values):
+    if groups is None:
         return None
     return explore.signatures(fit, found.data, groups, top=_SIGNATURE_FEATURES)

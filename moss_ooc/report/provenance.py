@@ -10,13 +10,14 @@ import pandas as pd
 from moss_ooc.explore.features import block_names, kept
 from moss_ooc.methods.fit import Fit
 from moss_ooc.report.rendering import percent
-from moss_ooc.report.summary import Table
+from moss_ooc.report.summary import METHODS, Table
 
 if TYPE_CHECKING:
     from moss_ooc.crossval.result import CrossValidation
 
 # How a run records an argument that was a table or another object.
 _UNRECORDED = re.compile(r"<\w+>")
+_FILE = re.compile(r"(\.\w+|/|^\S*/\S*)$")
 _LONGEST_LIST = 60
 
 
@@ -46,7 +47,7 @@ def repeating_code(fit: Fit, cv: CrossValidation | None) -> str:
     origins, covariates = described.pop("blocks", {}), described.pop("covariates", [])
     blocks = [
         f"        {name!r}: {origin!r},"
-        if re.search(r"[/\\]|\.\w+$", origin)
+        if _FILE.search(origin)
         else f"        {name!r}: ...,  # your {' '.join(origin.split())}"
         for name, origin in origins.items()
     ]
@@ -56,12 +57,18 @@ def repeating_code(fit: Fit, cv: CrossValidation | None) -> str:
     if isinstance(scale := described.get("scale"), dict) and len(set(scale.values())) == 1:
         described["scale"] = next(iter(scale.values()))
     lines += [f"    {name}={value!r}," for name, value in described.items()]
-    lines += [")", f"fit = mo.{fit.method}({', '.join(['data', *_keywords(arguments)])})"]
+    lines.append(")")
+    labels = ["your_labels"] if fit.method == "lda" else []
+    asked = any(value is not None for name, value in arguments.items() if name.startswith("select_"))
+    start = ".dense" if asked and fit.dense_start is None else ""
+    if fit.method in METHODS:
+        lines.append(f"fit = mo.{fit.method}({', '.join(['data', *labels, *_keywords(arguments)])}){start}")
     if cv is not None and cv.run is not None:
-        settings = {name: value for name, value in cv.run.arguments.items() if name not in ("data", "method")}
+        settings = {name: value for name, value in cv.run.arguments.items() if name not in ("data", "method", "fit")}
         given = settings.pop("keywords", {})
         given = given if isinstance(given, dict) else given[0]
-        lines.append(f"cv = mo.cross_validate({', '.join([f'mo.{cv.method}', 'data', *_keywords(settings | given)])})")
+        method = f"mo.{cv.method}" if cv.method in METHODS else "your_method"
+        lines.append(f"cv = mo.cross_validate({', '.join([method, 'data', *_keywords(settings | given)])})")
     return "\n".join(lines)
 
 
@@ -78,4 +85,8 @@ def _code(name: str, value: Any) -> str:
             return f"range({value[0]}, {value[-1] + 1}, {step})"
     # One value for each sample is data, which does not belong in the code.
     is_long = isinstance(value, list | dict) and len(value) > _LONGEST_LIST and not name.startswith("select")
-    return f"your_{name}" if is_long or (isinstance(value, str) and _UNRECORDED.fullmatch(value)) else repr(value)
+    return (
+        f"your_{name}"
+        if is_long or name == "labels" or (isinstance(value, str) and _UNRECORDED.fullmatch(value))
+        else repr(value)
+    )

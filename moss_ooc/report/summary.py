@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from moss_ooc.crossval import verdicts
-from moss_ooc.explore.features import block_names, selection_counts, selects_features
+from moss_ooc.explore.features import block_names, selection_counts, selects_features, selects_samples
 from moss_ooc.methods.fit import Fit
 from moss_ooc.report.rendering import percent, render
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MOST_COMPONENTS = 10
 _MOST_ROWS = 30
-_METHODS = {
+METHODS = {
     "pca": "principal components",
     "pls": "partial least squares",
     "lrr": "low-rank regression",
@@ -56,7 +56,7 @@ def cv_html(cv: CrossValidation) -> str:
 
 
 def method_title(fit: Fit) -> str:
-    title = _METHODS.get(fit.method, fit.method)
+    title = METHODS.get(fit.method, fit.method)
     title = f"sparse {title}" if selects_features(fit) or fit.dense_start else title
     return title[:1].upper() + title[1:]
 
@@ -68,10 +68,10 @@ def component_table(fit: Fit) -> Table:
     for place, (name, shares) in enumerate(zip(fit.blocks, fit.shares, strict=True)):
         block = f"{name} (response)" if name == fit.response else name
         rows.append(["" if place else "Variance explained", block, *map(percent, shares[:k])])
-    if selects_features(fit):
+    if selects_features(fit) and k:
         for place, (name, counts) in enumerate(zip(block_names(fit, None), selection_counts(fit).values, strict=True)):
             rows.append(["" if place else "Features selected", name, *(f"{count:,}" for count in counts[:k])])
-    if fit.run.arguments.get("select_samples") is not None:
+    if selects_samples(fit):
         rows.append(["Samples selected", "", *(f"{count:,}" for count in (fit.left[:, :k] != 0).sum(axis=0))])
     return Table(["Component", "", *(str(number + 1) for number in range(k))], rows, names=2)
 
@@ -101,4 +101,6 @@ def cv_findings(cv: CrossValidation) -> tuple[str, list[tuple[str, list[str]]]]:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return "" if pd.isna(value) else f"{value:.3g}"
-    return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:,}" if isinstance(value, int) else str(value)

@@ -18,12 +18,12 @@ from moss_ooc.blocks.location import redact
 from moss_ooc.crossval.result import CrossValidation
 from moss_ooc.explore import inputs
 from moss_ooc.explore.features import block_names, selects_features
-from moss_ooc.methods.fit import Fit
+from moss_ooc.methods.fit import Fit, load
 from moss_ooc.report import provenance, summary
 from moss_ooc.report.cards import cards
 from moss_ooc.report.destination import check_destination
 from moss_ooc.report.figures import figures
-from moss_ooc.report.findings import Findings, gather, result_tables
+from moss_ooc.report.findings import Findings, gather, method_tables, result_tables
 from moss_ooc.report.rendering import render
 from moss_ooc.report.summary import Table
 from moss_ooc.version import __version__
@@ -94,9 +94,9 @@ def write_report(
 
 
 def _results(fit: Any, cv: Any) -> tuple[Fit | None, CrossValidation | None]:
-    from moss_ooc import load
-
-    given = [load(each) if isinstance(each, str | os.PathLike) else each for each in (fit, cv) if each is not None]
+    fit = load(fit) if isinstance(fit, str | os.PathLike) else fit
+    cv = CrossValidation.load(cv) if isinstance(cv, str | os.PathLike) else cv
+    given = [each for each in (fit, cv) if each is not None]
     fits = [each for each in given if isinstance(each, Fit)]
     validations = [each for each in given if isinstance(each, CrossValidation)]
     if not given or len(fits) > 1 or len(validations) > 1 or len(fits) + len(validations) < len(given):
@@ -121,6 +121,7 @@ def _fit_parts(found: Findings) -> dict[str, Any]:
         "sparse": selects_features(fit),
         "cards": cards(fit, found),
         "components": summary.component_table(fit),
+        "extras": [(about, Table.of(table.rename(columns=_heading))) for about, table in method_tables(fit).values()],
         "inputs": provenance.input_table(fit),
         "preparation": fit.run.arguments.get("data", {}),
         "dropped": Table.of(fit.dropped.rename(columns=str.capitalize), names=3, most=15),
@@ -158,4 +159,4 @@ def _cv_parts(cv: CrossValidation | None) -> dict[str, Any]:
 
 
 def _heading(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return name[:1].upper() + name[1:].replace("_", " ")

@@ -25,3 +25,12 @@ def grouped(n=90, classes=("Basal", "Her2", "LumA"), blocks=("rna", "protein"), 
         values = 10 + means[codes] + rng.standard_normal((n, p))
         data[name] = pd.DataFrame(values, ids, [f"{stem}{number}_{j}" for j in range(p)])
     return data, pd.Series(np.array(classes, object)[codes], ids, name="subtype")
+
+
+def blobs(sizes, d=2, seed=0, gap=12):
+    """Unit Gaussian clouds in a zigzag, at least `gap` apart, and the cloud of each point."""
+    truth = np.repeat(np.arange(len(sizes)), sizes)
+    points = np.random.default_rng(seed).standard_normal((len(truth), d))
+    points[:, 0] += gap * truth * (0.5 if d > 1 else 1)
+    points[:, 1:2] += gap * (truth[:, None] % 2) * 0.87
+    return points, truth
