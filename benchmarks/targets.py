@@ -192,7 +192,7 @@ def small(bench: Bench, table: Table) -> None:
 
 def exploring(bench: Bench, table: Table) -> None:
     """Radius tuning beside R MOSS at 5,000 samples; maps, clusters, plots and the report at 1e5 under 2 GB."""
-    plots = ["scree", "top_loadings", "selected_by_block", "block_weights", "explained_variance", "overlap"]
+    plots = ["scree", "top_loadings", "selected_by_block", "block_weights", "variance_explained", "overlap"]
     with study(bench.data, *sized(bench, 100_000, 3_000)) as spec:
         points = spec["folder"] / "points.csv"
         np.savetxt(points, three_groups(300 if bench.quick else 5_000), delimiter=",")

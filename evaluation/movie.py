@@ -117,7 +117,7 @@ def draw(first: dict[tuple[str, int], dict[str, CrossValidation]], out: Path) ->
     large, null = first["large", 5], first["permuted", 5]
     scenarios = {
         "A. Related, and it holds up (pca)": large["pca"],
-        "B. Unrelated, and found so (mofa, permuted)": null["mofa"],
+        "B. Unrelated, and found so (pca, permuted)": null["pca"],
         "C. Unrelated, and overfitted (pc_cca, permuted)": null["pc_cca"],
     }
     side_by_side(scenarios, out / "figure3_scenarios.png")
@@ -132,7 +132,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--block", action="append", metavar="NAME=PATH", help="your blocks, instead of simulated ones")
     parser.add_argument("--samples", type=int, default=LARGE_SAMPLES, help="samples of the large simulated study")
     parser.add_argument("--features", type=int, default=2000, help="most features in a simulated block")
-    parser.add_argument("--repeats", type=int, default=10, help="of each small study; the null gets half as many")
+    parser.add_argument("--repeats", type=int, default=6, help="of each small study; the null gets half as many")
     parser.add_argument("--ajive-rank", type=int, default=6, help="signal rank of each block for AJIVE")
     parser.add_argument("--quick", action="store_true", help="a size that only shows that the study runs")
     arguments = parser.parse_args(argv)

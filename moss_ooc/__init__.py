@@ -1,11 +1,8 @@
 """Sparse multi-omic integration and its cross-validation, out of core."""
 
-from importlib import import_module
-from typing import Any
-
+from moss_ooc.lazy import exports
 from moss_ooc.version import __version__ as __version__
 
-# Public names load on first use, so that `import moss_ooc`, `--help` and workers start quickly.
 _HOMES = {
     "options": "settings",
     "MossWarning": "messages",
@@ -27,19 +24,13 @@ _HOMES = {
     "sparse_mcca": "methods.sparse_mcca",
     "ajive": "methods.ajive",
     "mofa": "methods.mofa",
+    "plan": "methods.planning",
     "cross_validate": "crossval.validate",
+    "CrossValidation": "crossval.result",
+    "evaluate_contributions": "crossval.external",
+    "compare_settings": "crossval.comparison",
+    "bootstrap": "crossval.resampling",
+    "Bootstrap": "crossval.resampling",
+    "write_report": "report.writing",
 }
-_SUBPACKAGES = ("explore", "plots")
-__all__ = [*_HOMES, *_SUBPACKAGES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES, ("explore", "plots"))

@@ -94,6 +94,9 @@ class ArraySource(Source):
     def read(self, features: slice, samples: slice, *, verify: bool = True) -> np.ndarray:
         return self.values[features, samples]
 
+    def read_rows(self, features: np.ndarray, samples: slice, *, verify: bool = True) -> np.ndarray:
+        return self.values[features, samples]
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.shape, self.dtype.str)).encode())
         step = max(1, 2**20 // max(self.shape[1], 1))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -61,7 +62,9 @@ class Method:
         return is_sequence and len(value) == self.data.n_samples and np.ndim(value) == 1
 
     def keywords_for(self, samples: np.ndarray) -> dict[str, Any]:
-        return self.keywords | {key: values[samples] for key, values in self._followers.items()}
+        # Threads would draw from a shared generator in any order.
+        seeds = {key: deepcopy(own) for key, own in self.keywords.items() if isinstance(own, np.random.Generator)}
+        return self.keywords | seeds | {key: values[samples] for key, values in self._followers.items()}
 
 
 @dataclass(frozen=True)

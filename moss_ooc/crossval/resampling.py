@@ -96,10 +96,12 @@ class Bootstrap:
         lines = [f"Bootstrap of {self.fit.method}: {counted(len(self.similarity), 'draw')}"]
         for index in range(self.fit.n_components):
             frequency, lower, upper, _ = self.statistics[:, :, index]
+            often = f"{counted(int((frequency >= _OFTEN).sum()), 'feature')} in {_OFTEN:.0%} of draws or more; "
+            is_sparse = ((frequency > 0) & (frequency < 1)).any()
             lines.append(
                 f"Component {index + 1}: median similarity {np.median(self.similarity[:, index]):.2f}; "
-                f"{counted(int((frequency >= _OFTEN).sum()), 'feature')} in {_OFTEN:.0%} of draws or more; "
-                f"{((lower > 0) | (upper < 0)).sum():,} with a {100 * self.level:g}% interval that excludes 0"
+                f"{often if is_sparse else ''}{counted(int(((lower > 0) | (upper < 0)).sum()), 'loading')} "
+                f"with a {100 * self.level:g}% interval that excludes 0"
             )
         return "\n  ".join(lines + ([] if self.fit.n_components else ["The fit found no component."]) + self.notes)
 

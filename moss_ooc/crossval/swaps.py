@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-# The chance that clean Gaussian data list any sample.
+# About the chance that clean Gaussian data list any sample.
 _LEVEL = 0.05
 # Weaker agreement between blocks cannot show a swap, and would only list each block's own outliers.
 _WEAKEST_LINK = 0.6
+# Tail chances below which a partner is sought for a sample, and below which an exchange leaves too much unexplained.
+_STRAY, _IMPLAUSIBLE = 0.02, 1e-4
 _SAMPLES_PER_DIMENSION = 2
 _ROUNDS, _KEPT_SHARE = 5, 0.999
 _COLUMNS = {"sample": object, "block": object, "distance": float, "p_value": float, "partner": object}
@@ -35,26 +37,42 @@ class _Agreement:
         dimensions = samples * self.observed.shape[1]
         return fdtrc(dimensions, self.freedom, squares / dimensions)
 
-    def partners(self, suspects: np.ndarray) -> np.ndarray:
-        """For each suspect, the sample that an exchange of this block would reconcile it with, or -1."""
+    def evidence(self, tests: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each sample's p-value alone and with its partner, adjusted for so many tests; and that partner, or -1.
+
+        A swap is seen twice, so two samples that an exchange reconciles stand out sooner than either alone.
+        """
         from scipy.spatial import KDTree
 
+        squares = self.squares
+        alone, partners = self.tail(squares), np.full(len(squares), -1)
+        strays = np.flatnonzero(alone < _STRAY)
         tree = KDTree(np.hstack([self.expected, self.observed]))
-        distances, found = tree.query(np.hstack([self.observed, self.expected])[suspects])
-        return np.where((found != suspects) & (self.tail(distances**2, 2) > 1e-4), found, -1)
+        distances, found = tree.query(np.hstack([self.observed, self.expected])[strays])
+        # Without a swap, the likelihood ratio of an exchange exceeds x with a chance of at most 1 / x.
+        gains = squares[strays] + squares[found] - distances**2
+        paired = np.exp(-np.maximum(gains, 0) / 2) * tests * len(squares) / 2
+        plausible = np.flatnonzero((paired < 1) & (self.tail(distances**2, 2) > _IMPLAUSIBLE))
+        p_values = alone * tests
+        for at in plausible[np.argsort(-gains[plausible], kind="stable")]:
+            pair = [strays[at], found[at]]
+            if (partners[pair] < 0).all():
+                partners[pair], p_values[pair] = pair[::-1], np.minimum(p_values[pair], paired[at])
+        return alone * tests, p_values, partners
 
 
 def find_swaps(parts: np.ndarray, blocks: list[str], sample_ids: np.ndarray) -> pd.DataFrame:
     """The table of suspects, from held-out contributions (blocks, n, k) with NaN for absent blocks."""
     present = ~np.isnan(parts).any(axis=2)
     patterns, pattern_of = np.unique(present.T, axis=0, return_inverse=True)
-    rows = []
+    # Each block of each sample is tested alone, and with a partner.
+    rows, tests = [], 2 * int(present.sum())
     for number, pattern in enumerate(patterns):
         if pattern.sum() > 1:
             have = np.flatnonzero(present[pattern].all(axis=0))
             names = [blocks[block] for block in np.flatnonzero(pattern)]
             judged = pattern_of.ravel()[have] == number
-            rows += _suspects(parts[pattern][:, have], names, sample_ids[have], judged, int(present.sum()))
+            rows += _suspects(parts[pattern][:, have], names, sample_ids[have], judged, tests)
     table = pd.DataFrame(rows, columns=list(_COLUMNS))
     # A partner that lacks a block is out of sight of those that have it, but it sees them.
     named_by = dict(zip(table["partner"], table["sample"], strict=True))
@@ -67,20 +85,25 @@ def _suspects(parts: np.ndarray, names: list[str], ids: np.ndarray, judged: np.n
     linked = {name: model for name, model in models.items() if model is not None}
     if not linked:
         return []
-    chances = np.array([model.tail(model.squares) for model in linked.values()])
+    evidence = [model.evidence(tests) for model in linked.values()]
+    alone, paired, partners = (np.array(own) for own in zip(*evidence, strict=True))
+    distances, everyone = np.sqrt([model.squares for model in linked.values()]), np.arange(len(ids))
     # A wrong block spoils the predictions of the others too, but its own the most.
-    culprits = np.argmin(chances, axis=0)
-    rows = []
-    for number, (name, model) in enumerate(linked.items()):
-        suspects = np.flatnonzero(judged & (culprits == number) & (chances[number] * tests < _LEVEL))
-        if len(suspects):
-            block = " or ".join(linked) if len(linked) == 2 else name
-            distances = np.sqrt(model.squares)
-            rows += [
-                (ids[at], block, distances[at], chances[number, at] * tests, ids[partner] if partner >= 0 else "")
-                for at, partner in zip(suspects, model.partners(suspects), strict=True)
-            ]
-    return rows
+    culprits = np.lexsort((-distances, paired), axis=0)[0]
+    partner = partners[culprits, everyone]
+    mutual = (partner >= 0) & (partner[partner] == everyone)
+    p_values = np.where(mutual, paired[culprits, everyone], alone[culprits, everyone])
+    blamed = [" or ".join(linked)] * 2 if len(linked) == 2 else list(linked)
+    return [
+        (
+            ids[at],
+            blamed[culprits[at]],
+            distances[culprits[at], at],
+            p_values[at],
+            ids[partner[at]] if mutual[at] else "",
+        )
+        for at in np.flatnonzero(judged & (p_values < _LEVEL))
+    ]
 
 
 def _agreement(own: np.ndarray, others: np.ndarray) -> _Agreement | None:

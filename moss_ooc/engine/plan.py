@@ -39,10 +39,10 @@ class Tiling:
         # Genotypes are small enough for whole rows, which a .bed file gives in one read.
         width = TILE_SAMPLES * (16 if source.packed else 1)
         width = -(-n_samples // -(-n_samples // width) // 192) * 192
-        samples = _edges(source.sample_edges, n_samples, width)
+        samples = edges_about(source.sample_edges, n_samples, width)
         height = int(np.clip(TILE_BYTES / (cell_bytes * np.diff(samples).max()), *_FEATURES_PER_TILE))
         step = _FEATURES_PER_TILE[0]
-        features = _edges(source.feature_edges, n_features, height // step * step)
+        features = edges_about(source.feature_edges, n_features, height // step * step)
         return cls(features, samples, cell_bytes, source.read_copies)
 
     @property
@@ -60,7 +60,7 @@ class Tiling:
         return float(tile * (1 + self.read_copies))
 
 
-def _edges(stored: np.ndarray | None, length: int, step: int) -> np.ndarray:
+def edges_about(stored: np.ndarray | None, length: int, step: int) -> np.ndarray:
     """Boundaries about `step` apart that never cut a stored piece."""
     if stored is None:
         return np.append(np.arange(0, length, step), length)

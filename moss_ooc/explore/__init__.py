@@ -1,9 +1,7 @@
 """From a fit to biology: maps, clusters, associations, signatures and gene sets."""
 
-from importlib import import_module
-from typing import Any
+from moss_ooc.lazy import exports
 
-# Loaded on first use, so that a plot or a report pays only for what it shows.
 _HOMES = {
     "embed": "embedding",
     "Embedding": "embedding",
@@ -15,14 +13,4 @@ _HOMES = {
     "read_gmt": "gmt",
     "top_features": "features",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -20,16 +20,22 @@ _MAX_ROUNDS, _MAX_STEPS, _MAX_PASS_STEPS = 6, 100, 5
 # A score that moves by d moves a null feature's statistic by about d standard deviations.
 _SETTLED, _SETTLED_BY_PASSES, _REACH = 3e-3, 0.1, 0.03
 _UNDAMPED_STEPS = 12
+# Features count towards the scores that are tested until their q-values reach this many times the rate.
+_FADING = 2
 
 
 @dataclass(frozen=True)
 class Discoveries:
-    """Weights (p, k) of the sides that were tested, and their q-values; None for the others."""
+    """Weights (p, k) of the sides that were tested, and their q-values; None for the others.
+
+    ``strongest`` (k,) is the largest normal deviate among the features of the last side that was tested.
+    """
 
     weights: list[np.ndarray | None]
     q: list[np.ndarray | None]
     converged: bool
     change: float
+    strongest: np.ndarray
 
 
 class _Side:
@@ -66,7 +72,7 @@ class _Tested(_Side):
         self.weights, self._fdr, self._dof = weights, fdr, max(dof - len(weights), 1)
         self._squares = features.z.sums_of_squares()
         self._tested, self._least = self._squares > 0, float(-ndtri(fdr / 2))
-        self._inflation, self._z = np.ones(weights.shape), np.zeros(weights.shape)
+        self._inflation, self.deviates = np.ones(weights.shape), np.zeros(weights.shape)
         self._nulls, self._wanted = np.zeros(len(weights)), np.zeros(0, int)
 
     def survey(self, t: np.ndarray, along: np.ndarray, echo: np.ndarray) -> bool:
@@ -78,11 +84,11 @@ class _Tested(_Side):
         g = side.products(t)
         self._g = g if along is t else side.products(along)
         self._t2 = discovery.t_squared(g, self._squares, t, echo @ self.weights, self._dof)
-        survivors = self._judge() < self._fdr
+        survivors = self._judge() <= self._fdr
         if side.is_whole:
             return False
         cuts = -ndtri(np.minimum(self._fdr * (survivors.sum(axis=1) + 1) / self._nulls, self._fdr) / 2)
-        wanted = (self._z > cuts[:, None] - _SLACK).any(axis=0)
+        wanted = (self.deviates > cuts[:, None] - _SLACK).any(axis=0)
         wanted[side.index] = True
         self._wanted = np.flatnonzero(wanted)
         return bool(survivors.any(axis=0).sum() > survivors[:, side.index].any(axis=0).sum())
@@ -97,7 +103,7 @@ class _Tested(_Side):
             side.hold(self._wanted[: 0 if self.by_passes else None])
         if self.by_passes:
             # A doubled variance would not unseat the others.
-            doubtful = np.flatnonzero(((self._z > self._least) & (self._t2 < 100)).any(axis=0))
+            doubtful = np.flatnonzero(((self.deviates > self._least) & (self._t2 < 100)).any(axis=0))
             if len(doubtful):
                 streamed = side.z.streamed_columns(doubtful)  # type: ignore[attr-defined]
                 self._inflation[:, doubtful] = discovery.variance_inflation(streamed, t, self._dof)
@@ -115,7 +121,11 @@ class _Tested(_Side):
         z = discovery.normal_scores(t2 / self._inflation[:, index], self._dof)
         g = g if along is t else side.candidates_times(along[None])[0]
         self.white = side.whitening(along[None], g[None])[0]
-        weights = self._shrunk(self.white @ g, discovery.q_values(z, self._nulls, self._least))
+        y, q = self.white @ g, discovery.q_values(z, self._nulls, self._least)
+        # Weights that fade to zero let the iteration settle, where a hard cut would cycle. The root keeps the
+        # score broad: it would otherwise narrow to the most closely tied features, and lose the weak ones.
+        weights = np.sign(y) * np.sqrt(np.abs(y)) * np.maximum(1 - np.square(q / (_FADING * self._fdr)), 0)
+        weights *= _lengths(y * (weights != 0)) / _lengths(weights)
         weights = pace * weights + (1 - pace) * self.weights[:, index]
         self.weights = np.zeros(self.weights.shape)
         self.weights[:, index], self.noise = weights, (weights != 0) @ self._gains[index]
@@ -124,27 +134,31 @@ class _Tested(_Side):
     def conclude(self, q: np.ndarray) -> None:
         """Take the weights of all features from the last survey."""
         self.white = whitening(self._g @ self._g.T)
-        self.weights = self._shrunk(self.white @ self._g, q)
+        self.weights = np.where(q <= self._fdr, self.white @ self._g, 0)
         self.noise = (self.weights != 0) @ self._gains
 
     def all_q_values(self) -> np.ndarray:
-        return discovery.q_values(self._z, self._nulls)
+        return discovery.q_values(self.deviates, self._nulls)
 
     def _judge(self) -> np.ndarray:
         """The q-values of the last survey, as far as they can be below the rate."""
-        self._z = discovery.normal_scores(self._t2 / self._inflation, self._dof) * self._tested
-        self._nulls = discovery.null_counts(self._z, self._tested)
-        return discovery.q_values(self._z, self._nulls, self._least)
+        self.deviates = discovery.normal_scores(self._t2 / self._inflation, self._dof) * self._tested
+        self._nulls = discovery.null_counts(self.deviates, self._tested)
+        # True features recur in several components and false ones do not, which would raise their share of the union.
+        passing = discovery.q_values(self.deviates, self._nulls, self._least) <= self._fdr
+        self._nulls *= max(passing.sum() / max(passing.any(axis=0).sum(), 1), 1)
+        return discovery.q_values(self.deviates, self._nulls, self._least)
 
-    def _shrunk(self, y: np.ndarray, q: np.ndarray) -> np.ndarray:
-        # Weights that fade to zero at the cut let the iteration settle, where a hard cut would cycle.
-        return y * np.maximum(1 - q / self._fdr, 0) + 0.0
 
+def select_in_pca(
+    features: Features, scores: np.ndarray, loadings: np.ndarray, dof: int, fdr: float, excess: float = 0
+) -> Discoveries:
+    """From dense scores (n, k) and loadings (p, k). ``dof`` is what centring and covariates leave of n.
 
-def select_in_pca(features: Features, scores: np.ndarray, loadings: np.ndarray, dof: int, fdr: float) -> Discoveries:
-    """From dense scores (n, k) and loadings (p, k). ``dof`` is what centring and covariates leave of n."""
+    Correlated neighbours carry a feature's noise into the scores too, by ``excess`` times its own part.
+    """
     side = _Tested(features, loadings.T, np.zeros(len(loadings)), dof, fdr)
-    return _alternate([side], [scores.T], lambda t: t, 1.0)
+    return _alternate([side], [scores.T], lambda t: t, 1 + excess)
 
 
 def select_in_association(
@@ -177,12 +191,12 @@ def select_in_association(
 def _alternate(
     sides: list[_Side], scores: list[np.ndarray], middle: Callable[[np.ndarray], np.ndarray], through: float
 ) -> Discoveries:
-    """``scores`` are M L U and R V, or Z V alone in a PCA."""
+    """``scores`` are M L U and R V, or Z V alone in a PCA. ``through`` scales the echo of the first side."""
 
     def facing(at: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The scores that a side is tested against, those that weight it, and how its weights echo in the first."""
         if len(sides) == 1:
-            return scores[0], scores[0], np.eye(len(scores[0]))
+            return scores[0], scores[0], through * np.eye(len(scores[0]))
         # A feature returns through the other side's ZZ', which off the scores is taken as a multiple of I.
         echo = sides[1 - at].noise[:, None] * sides[1 - at].white
         return (scores[0], scores[0], echo) if at else (scores[1], middle(scores[1]), through * echo)
@@ -213,7 +227,8 @@ def _alternate(
                 if not side.by_passes:
                     side.survey(*facing(at))
             break
-    found = Discoveries([], [], settled, change)
+    strongest = [side.deviates.max(axis=1) for side in sides if isinstance(side, _Tested)][-1]
+    found = Discoveries([], [], settled, change, strongest)
     for side in sides:
         if isinstance(side, _Tested):
             side.conclude(q := side.all_q_values())
@@ -223,5 +238,8 @@ def _alternate(
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> float:
-    a, b = (t / np.maximum(np.linalg.norm(t, axis=1, keepdims=True), np.finfo(float).tiny) for t in (a, b))
-    return float(np.linalg.norm(a - b, axis=1).max())
+    return float(_lengths(a / _lengths(a) - b / _lengths(b)).max())
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-150)

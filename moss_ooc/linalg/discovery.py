@@ -41,7 +41,8 @@ def t_squared(g: np.ndarray, squares: np.ndarray, t: np.ndarray, own: np.ndarray
     left = np.maximum(1 - np.einsum("kf,kf->f", g, slopes), 1e-5)
     others = 1 - np.einsum("kf,kf->f", slopes, own)
     # The partial correlation, read from the inverse Gram matrix of the feature and the scores without it.
-    shared = np.square(slopes * others - left * leaning)
+    # Taking out an own part that was estimated too large must not count as evidence for the opposite sign.
+    shared = np.square(np.maximum(np.sign(slopes) * (slopes * others - left * leaning), 0))
     total = left * precision.diagonal()[:, None] + slopes**2
     total *= others**2 + left * np.einsum("kf,kf->f", own, leaning)
     return dof * shared / np.maximum(total - shared, 1e-12 * total + 1e-300) * t.any(axis=1)[:, None]
@@ -78,7 +79,7 @@ def q_values(z: np.ndarray, nulls: np.ndarray, above: float = 0.0) -> np.ndarray
 def variance_inflation(z: Operator, t: np.ndarray, dof: int) -> np.ndarray:
     """By how much each column's noise is larger where a score is large than the t test assumes. At least 1.
 
-    It is the sandwich (HC3) variance of the slope over the usual one, less its own standard error on Gaussian data.
+    It is the sandwich (HC3) variance of the slope over the usual one, less two of its standard errors on Gaussian data.
     Heavy tails, rare alleles and noisy samples all raise it.
     """
     lengths, precision = _precision(t)
@@ -95,7 +96,7 @@ def variance_inflation(z: Operator, t: np.ndarray, dof: int) -> np.ndarray:
         parts = z.sweep(visitor, feature_bytes=8 * len(t) + 8).features["sandwich"]  # type: ignore[attr-defined]
     sums = np.concatenate(parts).T.astype(np.float64)
     ratios = dof * sums[:-1] / np.maximum(sums[-1], 1e-300)
-    return np.maximum(ratios - np.sqrt(8 / dof), 1)
+    return np.maximum(ratios - 2 * np.sqrt(8 / dof), 1)
 
 
 def _sandwich(rows: np.ndarray, unit: np.ndarray, duals: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ Candidate bounds and permutations are columns, and the weights of only one block
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,9 @@ _SWEEPS, _SWEPT_CELLS = (40, 2000), 2e10
 _CHEAP_CELLS = 2**20
 # Below this change the basin is settled, and extrapolation leads to the optimum that plain sweeps would reach.
 _SETTLED = 1e-2
+
+# One block's `best_scores`, from the other blocks' summed scores (n, c) and its bounds (c,).
+Update = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -56,34 +59,38 @@ def summed_correlations(scores: np.ndarray) -> np.ndarray:
     return summed_products(scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-300))
 
 
+def best_scores(block: Operator, target: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """(n, c): the block times the bounded weights that agree best with each column of ``target``. Two products."""
+    return block.matmul(_best_weights(block, target, bounds))
+
+
 def permuted_correlations(
-    blocks: Sequence[Operator], principal: Sequence[np.ndarray], bounds: np.ndarray, orders: np.ndarray, width: int
+    updates: Sequence[Update], principal: Sequence[np.ndarray], bounds: np.ndarray, orders: np.ndarray, width: int
 ) -> np.ndarray:
     """(1 + repeats, candidates): summed correlations after a short fit, of the data and then of each permutation.
 
     ``bounds`` is (blocks, candidates), and ``orders`` (repeats, blocks, n) gives each block's rows. ``width``
-    columns run at a time, for six passes.
+    columns run at a time.
     """
     start = _aligned(np.stack([scores[:, 0] for scores in principal]))
     orders = np.concatenate([np.broadcast_to(np.arange(start.shape[1]), (1, *start.shape)), orders])
     repeat, candidate = np.divmod(np.arange(len(orders) * bounds.shape[1]), bounds.shape[1])
     found = [
-        _short_fit(blocks, start, bounds[:, candidate[batch]], orders[repeat[batch]].transpose(1, 2, 0))
+        _short_fit(updates, start, bounds[:, candidate[batch]], orders[repeat[batch]].transpose(1, 2, 0))
         for batch in np.array_split(np.arange(len(repeat)), -(-len(repeat) // width))
     ]
     return np.concatenate(found).reshape(len(orders), -1)
 
 
-def _short_fit(blocks: Sequence[Operator], start: np.ndarray, bounds: np.ndarray, orders: np.ndarray) -> np.ndarray:
+def _short_fit(updates: Sequence[Update], start: np.ndarray, bounds: np.ndarray, orders: np.ndarray) -> np.ndarray:
     scores = np.stack([own[order] for own, order in zip(start, orders, strict=True)])
     going, objectives = np.ones(bounds.shape[1], bool), []
     for _ in range(_TUNING_SWEEPS):
         objectives.append(summed_products(scores))
-        for block, own, order, bound in zip(blocks, scores, orders, bounds, strict=True):
+        for update, own, order, bound in zip(updates, scores, orders, bounds, strict=True):
             target = np.empty(own.shape)
             np.put_along_axis(target, order, scores.sum(axis=0) - own, axis=0)
-            updated = block.matmul(_best_weights(block, target, bound))
-            np.copyto(own, np.take_along_axis(updated, order, axis=0), where=going)
+            np.copyto(own, np.take_along_axis(update(target, bound), order, axis=0), where=going)
         if objectives[1:]:
             going &= np.abs(objectives[-1] - objectives[-2]) > _TUNING_GAIN * np.abs(objectives[-2])
     return summed_correlations(scores)

@@ -57,19 +57,14 @@ class FixedPoint:
         return u, problem.right.loadings(self.t, self.right_weights, self.setting[1])
 
 
-def solve(problem: Problem, settings: Sequence[Setting], tol: float, *, rough: bool = False) -> list[FixedPoint]:
-    """Iterate on the candidates, check by a pass, and repeat. All settings share the candidates and the passes.
-
-    ``rough`` stops after the first check.
-    """
+def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[FixedPoint]:
+    """Iterate on the candidates, check by a pass, and repeat. All settings share the candidates and the passes."""
     left, right = problem.left, problem.right
     lefts, rights = [setting[0] for setting in settings], [setting[1] for setting in settings]
     start = np.broadcast_to(problem.start.T, (len(settings), *problem.start.T.shape))
-    right.screen(start, rights)
-    if isinstance(left, Features):
-        left.screen(problem.middle(right.respond(start, rights)[1]), lefts)
+    screen(problem, start, settings)
     t = start
-    for _ in range(1 if rough else _MAX_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         points = iterate(problem, t, settings, tol)
         t = np.stack([point.t for point in points])
         back = problem.middle(np.stack([point.right_scores for point in points])) if isinstance(left, Features) else t
@@ -82,10 +77,18 @@ def solve(problem: Problem, settings: Sequence[Setting], tol: float, *, rough: b
         ]
         if right.screen(t, rights) | left.screen(back, lefts):
             # The fixed point is local, so the way to it has to be walked again with the features that were missed.
-            t = t if rough else start
+            t = start
         elif all(confirmed) or not points[settled[0]].converged:
             return points
     return [replace(point, converged=False) for point in iterate(problem, t, settings, tol)]
+
+
+def screen(problem: Problem, t: np.ndarray, settings: Sequence[Setting]) -> None:
+    """Fetch the candidates that both sides need for a step from t."""
+    rights = [setting[1] for setting in settings]
+    problem.right.screen(t, rights)
+    if isinstance(problem.left, Features):
+        problem.left.screen(problem.middle(problem.right.respond(t, rights)[1]), [setting[0] for setting in settings])
 
 
 def iterate(problem: Problem, start: np.ndarray, settings: Sequence[Setting], tol: float) -> list[FixedPoint]:
@@ -109,11 +112,11 @@ def _alternate(
     problem: Problem, t: np.ndarray, settings: Sequence[Setting], tol: float, max_steps: int
 ) -> list[FixedPoint]:
     points: dict[int, FixedPoint] = {}
-    active, t = np.arange(len(settings)), _unit(t)
+    active, t = np.arange(len(settings)), unit_rows(t)
     for step in range(1, max_steps + 1):
         right = problem.right.respond(t, [settings[index][1] for index in active])
         left = problem.left.respond(problem.middle(right[1]), [settings[index][0] for index in active])
-        following = _unit(problem.middle(left[1]))
+        following = unit_rows(problem.middle(left[1]))
         moved = following - t
         changes = np.sqrt(np.einsum("gkn,gkn->gk", moved, moved).max(axis=1))
         done = (changes <= tol) | (step == max_steps)
@@ -127,5 +130,5 @@ def _alternate(
     return [points[index] for index in range(len(settings))]
 
 
-def _unit(t: np.ndarray) -> np.ndarray:
-    return t / np.maximum(np.sqrt(np.einsum("gkn,gkn->gk", t, t)), np.finfo(float).tiny)[..., None]
+def unit_rows(t: np.ndarray) -> np.ndarray:
+    return t / np.maximum(np.sqrt(np.einsum("...n,...n->...", t, t)), np.finfo(float).tiny)[..., None]

@@ -100,11 +100,35 @@ def component_p_values(values: np.ndarray, spectrum: Spectrum, shape: tuple[int,
         if spectrum.is_exact and size - before < _SHORTEST_LADDER:
             p[before] = _against_white_noise(below[before:], max(shape) - before)
         else:
-            p[before] = _against_edge(value, ranks - before, below, size - before, spectrum.is_exact)
+            p[before] = _against_edge(
+                value, ranks - before, below, (size - before, max(shape) - before), spectrum.is_exact
+            )
     return p
 
 
-def _against_edge(value: float, ranks: np.ndarray, below: np.ndarray, size: int, is_exact: bool) -> float:
+def cluster_p_values(strongest: np.ndarray, excess: float, count: int, dof: int) -> np.ndarray:
+    """A few closely tied features need not lift a singular value out of the noise, and are found this way instead.
+
+    A component's strongest deviate must beat that of any pair of features by chance, after taking off what the
+    correlation of a typical feature with all others allows, which is ``excess``. ``count`` features vary.
+    """
+    from scipy.special import ndtr
+
+    return np.minimum(count**2 * ndtr(np.sqrt(dof * excess) - strongest), 1)
+
+
+def excess_correlation(spectrum: Spectrum, squares: np.ndarray, dof: int, k: int) -> float:
+    """A typical feature's summed squared correlation with the others, beyond chance and the first k components.
+
+    ``squares`` are the features' sums of squares. Estimated spectra are too coarse for this, and give 0.
+    """
+    rest, effective = np.square(spectrum.values[k:]), squares.sum() ** 2 / np.square(squares).sum() - k
+    if not spectrum.is_exact or min(effective, dof - k) < 2 or not rest.any():
+        return 0.0
+    return max(effective * (np.square(rest).sum() / rest.sum() ** 2 - 1 / (dof - k)) - 1, 0.0)
+
+
+def _against_edge(value: float, ranks: np.ndarray, below: np.ndarray, shape: tuple[int, int], is_exact: bool) -> float:
     """At the upper edge of any broad noise spectrum, the value of rank j lies c j^(2/3) below the edge.
 
     So the gap from a component down to one rank, over the gap from there to a deeper one, has a known law
@@ -112,20 +136,31 @@ def _against_edge(value: float, ranks: np.ndarray, below: np.ndarray, size: int,
     """
     from scipy.special import fdtrc
 
-    best = 1.0
+    best, size = 1.0, shape[0]
     for depth in _DEPTHS if is_exact else _DEPTHS[-1:]:
-        near = min(int(np.searchsorted(ranks, 1 + min(depth, size // 3))), len(ranks) - 2)
+        near = min(int(np.searchsorted(ranks, 1 + min(depth, size // 4))), len(ranks) - 2)
         if near < 0 or ranks[near] < 2:
             continue
-        far = int(np.clip(np.searchsorted(ranks, min(3 * ranks[near] + 3, 0.8 * size)), near + 1, len(ranks) - 1))
+        far = int(np.clip(np.searchsorted(ranks, min(3 * ranks[near] + 3, 0.6 * size)), near + 1, len(ranks) - 1))
         rungs = np.array([1, ranks[near], ranks[far]])
-        expected, spans = np.diff((rungs - 0.72) ** (2 / 3)), np.maximum(np.diff(rungs), 1)
-        gaps = np.array([value - below[near], max(below[near] - below[far], 1e-7 * value)]) / expected
+        expected, spans = -np.diff(np.log(_white_values(rungs, shape))), np.maximum(np.diff(rungs), 1)
+        # On a log scale, the long tail of a correlated spectrum is not mistaken for a sharp edge.
+        gaps = -np.diff(np.log(np.maximum([value, below[near], below[far]], 1e-7 * value))) / expected
         # Eigenvalues repel each other, so a sum of m gaps has a variance that grows only as log m.
         variances = (0.3 + 0.5 * np.log(spans)) / spans**2
         variances[0] += (_SHAPE_ERROR * ranks[far] / size) ** 2 + (not is_exact) * _QUADRATURE_ERROR**2
-        best = min(best, float(fdtrc(*(2 / variances), max(gaps[0], 0) / max(gaps[1], np.finfo(float).tiny))))
+        best = min(best, float(fdtrc(*(2 / variances), max(gaps[0], 0) / max(gaps[1], 1e-7))))
     return min(_TRIES * best, 1.0) if is_exact else best
+
+
+def _white_values(ranks: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Where the singular values of these ranks lie for independent noise (Marchenko and Pastur), up to a factor."""
+    root, angles = np.sqrt(shape[0] / shape[1]), np.pi * np.linspace(0, 0.999, 500) ** 2
+    squares = 1 + root**2 + 2 * root * np.cos(angles)
+    density = np.sin(angles) ** 2 / squares
+    shares = np.append(0, np.cumsum((density[1:] + density[:-1]) * np.diff(angles)))
+    # With this offset the first few ranks land on the means of their Tracy-Widom laws.
+    return np.sqrt(np.interp((ranks - 0.72) / shape[0], shares / shares[-1], squares))
 
 
 def _against_white_noise(values: np.ndarray, length: int) -> float:

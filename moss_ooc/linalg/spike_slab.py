@@ -98,7 +98,7 @@ def update(
     work, sums = np.zeros((4, *mean.shape)), np.zeros((3 * k + 5, k))
     count, squares = observed.T.copy()
     # Operands that reach a worker can be read-only, which the kernel's signature does not allow.
-    moments, prior = (np.require(array, requirements="CW") for array in (moments, prior))
+    moments, prior = (np.require(array, requirements=["C", "W"]) for array in (moments, prior))
     _sweep(products.T.copy(), moments, pair_index(k), count, squares, prior, mean, precision, work, sums[3 * k :])
     variance, inclusion, slack, stiffness = work
     sums[-2] = np.dot(variance, precision)

@@ -9,12 +9,13 @@ import numpy as np
 
 from moss_ooc.linalg.penalty import Penalty
 from moss_ooc.linalg.screening import Features, Projected, Samples
-from moss_ooc.linalg.sparse import FixedPoint, Problem, Setting, iterate, solve
+from moss_ooc.linalg.sparse import FixedPoint, Problem, Setting, iterate, screen, solve, unit_rows
 
 RULES = ("conservative", "liberal")
 
-# On large data this many settings are solved in full, and the others in the space that their solutions span.
-_KNOTS, _KNOT_TOL, _TIGHTEST_PROJECTED_TOL = 6, 0.03, 1e-4
+# On large data this many settings take steps on the data, and the others stay in the space that these span.
+_KNOTS, _WIDENINGS = 6, 3
+_KNOT_TOL, _TIGHTEST_PROJECTED_TOL = 0.01, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +134,7 @@ def _solutions(
         if exact:
             yield solve(problem, settings[part], tol), None
         else:
-            yield iterate(reduced, starts[part], settings[part], tol), basis
+            yield iterate(reduced, starts[part], settings[part], 3 * tol), basis
 
 
 def _projected(problem: Problem, settings: list[Setting], left: bool) -> tuple[Problem, np.ndarray, np.ndarray]:
@@ -146,21 +147,36 @@ def _projected(problem: Problem, settings: list[Setting], left: bool) -> tuple[P
     # The candidates must cover the largest counts that are not dense.
     edges, penalties = (problem.left if left else problem.right).edges, [setting[not left] for setting in settings]
     knots = np.union1d(knots, [np.argmax([np.where(p.is_dense(edges), 0, p.keep).sum() for p in penalties])])
-    points = solve(problem, [settings[knot] for knot in knots], _KNOT_TOL, rough=True)
-    t = np.stack([point.t for point in points])
-    spanned = [problem.start.T, *t]
-    if isinstance(problem.left, Features):
-        scores = [own for point in points for own in (point.left_scores, point.right_scores)]
-        spanned += [*scores, *(problem.middle(point.right_scores) for point in points)]
-    vectors = np.vstack(spanned)
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.finfo(float).tiny)
+    solved = [settings[knot] for knot in knots]
+    t = np.broadcast_to(problem.start.T, (len(knots), *problem.start.T.shape))
+    screen(problem, t, solved)
+    for widening in range(_WIDENINGS):
+        # One step on the data widens the space, and the slow rotations within it cost next to nothing.
+        right_scores = problem.right.respond(t, [setting[1] for setting in solved])[1]
+        back = problem.middle(right_scores)
+        left_scores = problem.left.respond(back, [setting[0] for setting in solved])[1]
+        t = problem.middle(left_scores)
+        if widening == 1:
+            problem.right.probe(t, 0)
+            if isinstance(problem.left, Features):
+                problem.left.probe(back, 0)
+            screen(problem, t, solved)
+        spanned = [t, right_scores, back, left_scores] if isinstance(problem.left, Features) else [t]
+        reduced, basis = _restricted(problem, np.vstack([problem.start.T, *np.concatenate(spanned)]))
+        coordinates = np.stack([point.t for point in iterate(reduced, t @ basis, solved, _KNOT_TOL)])
+        t = coordinates @ basis.T
+    shares = np.stack([np.interp(places, places[knots], one) for one in np.eye(len(knots))], axis=1)
+    return reduced, basis, np.tensordot(shares, coordinates, 1)
+
+
+def _restricted(problem: Problem, vectors: np.ndarray) -> tuple[Problem, np.ndarray]:
+    """The problem within the span of these rows, and an orthonormal basis (n, r) of it."""
+    vectors = unit_rows(vectors)
     values, mixes = np.linalg.eigh(vectors @ vectors.T)
     basis = vectors.T @ (mixes[:, values > 1e-7] / np.sqrt(values[values > 1e-7]))
     middle = problem.middle(basis.T) @ basis
-    rows = Projected(problem.left, basis) if isinstance(problem.left, Features) else Samples(basis.shape[1])
-    reduced = Problem(rows, Projected(problem.right, basis), basis.T @ problem.start, lambda own: own @ middle)
-    shares = np.stack([np.interp(places, places[knots], one) for one in np.eye(len(knots))], axis=1)
-    return reduced, basis, np.tensordot(shares, t @ basis, 1)
+    left = Projected(problem.left, basis) if isinstance(problem.left, Features) else Samples(basis.shape[1])
+    return Problem(left, Projected(problem.right, basis), basis.T @ problem.start, lambda t: t @ middle), basis
 
 
 def _explained(

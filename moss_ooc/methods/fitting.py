@@ -72,8 +72,14 @@ class Fitting:
         results = 8 * k * (3 * p + (2 * len(z.views) + 2) * n) + p * (29 + 4 * covariates)
         iteration = 8 * 8 * block_width(k) * min(n, p)
         self.job.require(results + iteration, f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values")
-        if fill:
+        # A filled row only repeats the evidence of the observed ones, and a test would count it again.
+        if fill and not self._tests_features():
             fill_absent(z, k, equalise=data.block_weights == "variance", rng=self.rng)
+        elif fill and self.method == "pca" and any((view.rows.rows < 0).any() for view in z.views):
+            self.note(
+                'Under "auto", absent samples are not filled in, so a later component may repeat an earlier one '
+                "with opposite signs between blocks. Compare with the dense fit."
+            )
         if data.block_weights == "mfa":
             generators = self.rng.spawn(len(z.views))
             blocks = zip(z.names, generators, strict=True)
@@ -155,6 +161,10 @@ class Fitting:
         if self._unconverged:
             warn(" ".join(self._unconverged), ConvergenceWarning)
         return fit
+
+    def _tests_features(self) -> bool:
+        asked = [plain(value) for name, value in self._arguments.items() if name.startswith("select_")]
+        return any((value.get("keep") if isinstance(value, dict) else value) == "auto" for value in asked)
 
     def _own_notes(self, z: Prepared) -> list[str]:
         return [note for note in dict.fromkeys([_dropped(z), *self._notes]) if note]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from moss_ooc.linalg.svd import leading_signs, leading_vectors
 from moss_ooc.messages import counted
 from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.methods.fitting import Fitting, fitting, unit_columns
+from moss_ooc.methods.model import BlockModel
 from moss_ooc.methods.mofa_passes import FactorPasses, Summary
 from moss_ooc.methods.outer_join import completed
 from moss_ooc.prepare.prepared import Prepared
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 DEFAULT_FACTORS = 10
 # The start only has to lie in the right basin, and its noise components would take many passes to settle.
@@ -67,6 +72,25 @@ def mofa(data: Any, n_components: int | None = None, *, tol: float = 1e-5, rng: 
         return run.finish(z, _result(run, z, scaled, solution, summary))
 
 
+class _ByFeature(Mapping[str, "xr.DataArray"]):
+    """(feature, component) for each block, labelled on use: the labels can take more memory than the values."""
+
+    def __init__(self, models: dict[str, BlockModel], arrays: list[np.ndarray]) -> None:
+        self._models, self._arrays = models, dict(zip(models, arrays, strict=True))
+
+    def __getitem__(self, name: str) -> xr.DataArray:
+        return labelled(self._arrays[name], feature=self._models[name].feature_labels, component=None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
 def _require_memory(run: Fitting, z: Prepared, k: int, *, gaps: bool) -> None:
     n, p = z.shape
     stored, covariates = max(view.rows.n_stored for view in z.views), max(view.rows.basis.shape[1] for view in z.views)
@@ -113,10 +137,7 @@ def _result(run: Fitting, z: Prepared, scaled: Prepared, solution: Solution, sum
     fit.details |= {
         "factors": labelled(factors, sample=z.sample_ids, component=None),
         "active": active.tolist(),
-        "inclusion": {
-            name: labelled(inclusion[:, order], feature=fit.models[name].feature_labels, component=None)
-            for name, inclusion in zip(z.names, summary.inclusion, strict=True)
-        },
+        "inclusion": _ByFeature(fit.models, [own[:, order] for own in summary.inclusion]),
         "r2_total": labelled(summary.r2[:, -1], block=z.names),
         "elbo": solution.elbo,
     }

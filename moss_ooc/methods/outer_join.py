@@ -41,7 +41,7 @@ def fill_absent(z: Prepared, k: int, *, equalise: bool, rng: np.random.Generator
             _fill(view, svd, own * ~has[:, None])
 
 
-def as_projected(z: Prepared, parts: np.ndarray, response: str | None) -> np.ndarray:
+def as_projected(z: Prepared, parts: np.ndarray, response: str | None = None) -> np.ndarray:
     """Block scores whose absent rows are those that ``transform`` will give, which knows nothing but the fit."""
     if all(len(view.rows.present) == z.shape[0] for view in z.views):
         return parts

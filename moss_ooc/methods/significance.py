@@ -12,10 +12,15 @@ from moss_ooc.linalg.auto import Discoveries, select_in_association, select_in_p
 from moss_ooc.linalg.penalty import Penalty
 from moss_ooc.linalg.screening import Features, Samples, whitening
 from moss_ooc.linalg.sparse import Problem
-from moss_ooc.linalg.spectrum import Spectrum, component_p_values
+from moss_ooc.linalg.spectrum import Spectrum, cluster_p_values, component_p_values, excess_correlation
 from moss_ooc.methods.fitting import Fitting
 from moss_ooc.methods.sparsity import Request
 from moss_ooc.prepare.prepared import Prepared
+
+# At a rate this strict, features that merely agree by chance cannot sustain a score.
+_CLUSTER_RATE = 1e-3
+# The correlation of the noise is read from the singular values after these, which may be further components.
+_BULK_FROM = 16
 
 _PASSED, _NOISE = "above noise", "not above noise"
 _OUTLIERS, _NO_FEATURE = "carried by one or two samples", "without a significant feature"
@@ -38,17 +43,26 @@ def select_by_tests(
     level = min(rate for rate in rates if rate is not None)
     dof = z.shape[0] - 1 - max(view.rows.basis.shape[1] for view in z.views)
     right, sides = problem.right, (problem.left, problem.right)
+    squares, excess = right.z.sums_of_squares(), 0.0
     v = _response(right, problem.start.T, Penalty.none(k), run.tol)
     if isinstance(problem.left, Samples):
         assert spectrum is not None
         scores = problem.start * values
-        p = component_p_values(values, spectrum, (dof, int(np.count_nonzero(right.z.sums_of_squares()))))
+        p = component_p_values(values, spectrum, (dof, int(np.count_nonzero(squares))))
+        excess = excess_correlation(spectrum, squares, dof, max(k, min(_BULK_FROM, len(spectrum.values) // 10)))
     else:
         scores = right.respond(problem.start.T[None], [Penalty.none(k)])[1][0].T
         p = association_p_values(problem, scores, values, dof, level, run.rng)
     # A component cannot stand above noise if a larger one does not.
     p = np.maximum.accumulate(p)
     outlying = _is_carried_by_outliers(scores) & isinstance(problem.left, Samples)
+    if spectrum is not None and spectrum.is_exact and (p[~outlying] > level).any():
+        tried = ~outlying
+        strongest = select_in_pca(right, scores[:, tried], v[:, tried], dof, _CLUSTER_RATE).strongest
+        clusters = cluster_p_values(
+            strongest, excess_correlation(spectrum, squares, dof, k), np.count_nonzero(squares), dof
+        )
+        p[tried] = np.minimum(p[tried], clusters)
     verdicts = np.select([p > level, outlying], [_NOISE, _OUTLIERS], _PASSED).astype(object)
     passed = verdicts == _PASSED
 
@@ -56,7 +70,7 @@ def select_by_tests(
     q = [None if rate is None else np.ones(own.shape) for rate, own in zip(rates, loadings, strict=True)]
     if passed.any():
         passing = replace(problem, start=problem.start[:, passed])
-        found = _discover(run, passing, scores[:, passed], v[:, passed], dof, rates)
+        found = _discover(run, passing, scores[:, passed], v[:, passed], dof, rates, excess)
         run.record('iteration of "auto"', found.converged, 0 if found.converged else found.change, "Try a lower fdr.")
         for own, own_q, weights, tested in zip(loadings, q, found.weights, found.q, strict=True):
             if own_q is not None:
@@ -80,13 +94,19 @@ def select_by_tests(
 
 
 def _discover(
-    run: Fitting, problem: Problem, scores: np.ndarray, v: np.ndarray, dof: int, rates: list[float | None]
+    run: Fitting,
+    problem: Problem,
+    scores: np.ndarray,
+    v: np.ndarray,
+    dof: int,
+    rates: list[float | None],
+    excess: float,
 ) -> Discoveries:
     if isinstance(problem.left, Features):
         u = _response(problem.left, problem.middle(scores.T), Penalty.none(v.shape[1]), run.tol)
         return select_in_association(problem, scores, [u, v], dof, rates, run.rng)
     assert rates[1] is not None
-    found = select_in_pca(problem.right, scores, v, dof, rates[1])
+    found = select_in_pca(problem.right, scores, v, dof, rates[1], excess)
     return replace(found, weights=[None, *found.weights], q=[None, *found.q])
 
 

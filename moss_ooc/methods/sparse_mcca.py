@@ -20,11 +20,14 @@ from moss_ooc.linalg.svd import DEFAULT_TOL, leading_signs
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import Fitting, fitting, unit_columns
+from moss_ooc.methods.mcca_passes import TALLY_BYTES, streamed_scores
 from moss_ooc.methods.outer_join import completed
 from moss_ooc.prepare.prepared import Prepared
 
 # Blocks are held up to this share of the workspace: holding one copies it, and the tuning needs room too.
 _HELD_SHARE = 0.4
+# The tuning's shares: for vectors over the samples, and for one block's weights.
+_SCORES_SHARE = _WEIGHTS_SHARE = 0.25
 # Keeps a candidate whose permuted fits happen to agree from winning on that alone.
 _SD_FLOOR = 0.05
 
@@ -75,14 +78,17 @@ def sparse_mcca(
         given = None if penalties is None else _checked_bounds(penalties, list(sizes))
         orders = _orders(n_permutations, run) if given is None else None
         z = run.prepare(k, fill=False)
-        blocks, kept, held_bytes = _unweighted_blocks(z)
+        what = f"a fit of {counted(k, 'component')} to {n:,} x {z.shape[1]:,} values"
+        run.job.require(8 * z.shape[1] * (4 * k + 3), what)
+        blocks, kept = _unweighted_blocks(z)
         starts = zip(blocks, run.rng.spawn(len(blocks)), strict=True)
         principal = run.job.together([partial(multiset.principal_scores, b, k, run.tol, own) for b, own in starts])
         details: dict[str, Any] = {}
         if orders is not None:
             grid = multiset.default_bounds(kept)
-            width = _tuning_width(run.job, z, held_bytes)
-            found = multiset.permuted_correlations(blocks, principal, grid, orders, width)
+            updates, width = _tuning_plan(run.job, z, blocks, (1 + len(orders)) * grid.shape[1])
+            found = multiset.permuted_correlations(updates, principal, grid, orders, width)
+            del updates
             details["tuning"] = _tuning_table(z.names, grid, found)
             given = grid[:, details["tuning"]["chosen"].argmax()]
         bounds = np.asarray(given)
@@ -127,8 +133,8 @@ def _orders(n_permutations: Any, run: Fitting) -> np.ndarray:
     return orders.astype(np.intp)
 
 
-def _unweighted_blocks(z: Prepared) -> tuple[list[Operator], np.ndarray, int]:
-    """Each block without its weight, the numbers of features that vary, and the bytes held in memory."""
+def _unweighted_blocks(z: Prepared) -> tuple[list[Operator], np.ndarray]:
+    """Each block without its weight, held in memory if there is room, and the numbers of features that vary."""
     squares = z.sums_of_squares()
     kept = np.array([np.count_nonzero(squares[block]) for block in z.blocks])
     if not kept.all():
@@ -143,18 +149,24 @@ def _unweighted_blocks(z: Prepared) -> tuple[list[Operator], np.ndarray, int]:
         nbytes = z.shape[0] * streamed[b].shape[1] * streamed[b].dtype.itemsize
         if held_bytes + nbytes <= _HELD_SHARE * z.workspace:
             blocks[b], held_bytes = streamed[b].held(), held_bytes + nbytes
-    return blocks, kept, held_bytes
+    return blocks, kept
 
 
-def _tuning_width(job: Job, z: Prepared, held_bytes: int) -> int:
-    """How many candidates and permutations can run side by side, in the solver and in each task."""
-    n, p = z.shape
-    column = 8 * (2 * int(np.diff(z.edges).max()) + (4 * len(z.views) + 4) * n)
-    in_solver = (0.8 * job.workspace - held_bytes - 40 * p) / column
-    in_task = 0.4 * job.plan.per_task / sharers() / (40 * max(view.rows.n_stored for view in z.views))
-    width = max(1, int(min(in_solver, in_task)))
+def _tuning_plan(job: Job, z: Prepared, blocks: list[Operator], columns: int) -> tuple[list[multiset.Update], int]:
+    """How each block is updated, and how many of the columns can run side by side in the solver and in a task."""
+    stored, room = max(view.rows.n_stored for view in z.views), _WEIGHTS_SHARE * job.workspace
+    in_solver = _SCORES_SHARE * job.workspace / (8 * (4 * len(blocks) + 4) * z.shape[0])
+    in_task = 0.4 * job.plan.per_task / sharers() / (40 * stored + 4 * TALLY_BYTES)
+    held = [room / (16 * block.shape[1]) for block in blocks if not isinstance(block, Prepared)]
+    width = max(1, int(min(in_solver, in_task, *held)))
     # The kernels take eight columns at a time.
-    return width // 8 * 8 or width
+    width = min(columns, width // 8 * 8 or width)
+    return [
+        partial(streamed_scores, block)
+        if isinstance(block, Prepared) and 16 * width * block.shape[1] > room
+        else partial(multiset.best_scores, block)
+        for block in blocks
+    ], width
 
 
 def _tuning_table(names: list[str], grid: np.ndarray, found: np.ndarray) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from moss_ooc.linalg.svd import SVD, leading_signs, leading_vectors, truncated_s
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import Fitting
+from moss_ooc.methods.outer_join import as_projected
 from moss_ooc.methods.selection import Request, select, suggested_components
 from moss_ooc.prepare.prepared import Prepared
 
@@ -57,18 +58,21 @@ class Regression:
     @property
     def dense(self) -> Solution:
         x, y = self.svd.x, self.svd.y
-        return Solution(self.svd.d, (x.loadings, y.loadings), (x.parts, y.parts), details=self._details)
+        parts = as_projected(self.x, x.parts), y.parts
+        return Solution(self.svd.d, (x.loadings, y.loadings), parts, details=self._details)
 
     def sparse(self, run: Fitting, features: Request, responses: Request, z: Prepared) -> Solution:
         left, right = _side(self.x, self.svd.x), _side(self.y, self.svd.y)
-        start = self.middle(self.dense.scores.T).T
+        start = self.middle(self.svd.x.parts.sum(axis=0).T).T
         chosen = select(run, Problem(left, right, start, self.middle), features, responses, z, self.svd.d)
         u, v = chosen.left * leading_signs(chosen.left), chosen.right
         x_parts, y_parts = run.job.together([partial(left.block_scores, u), partial(right.block_scores, v)])
         values = np.einsum("kn,nk->k", self.middle(x_parts.sum(axis=0).T), y_parts.sum(axis=0))
         signs = np.where(values < 0, -1, 1)
         q_values, details = (chosen.left_q, chosen.right_q), self._details | chosen.details
-        return Solution(np.abs(values), (u, v * signs), (x_parts, y_parts * signs), q_values, details)
+        return Solution(
+            np.abs(values), (u, v * signs), (as_projected(self.x, x_parts), y_parts * signs), q_values, details
+        )
 
     @property
     def _details(self) -> dict[str, Any]:

@@ -83,8 +83,9 @@ def comparison(
     by_fold = len(folds) <= 12
     for name, title, own in zip(chosen, style.texts(chosen, 20), grid, strict=True):
         x, y = (side.sel(block=name, component=component).values for side in (result.full, result.cv))
-        own.axline((0, 0), slope=1, color=style.FAINT, linewidth=1, zorder=0)
         _points(own, x, y, codes if by_fold else None)
+        if own.axison:
+            own.axline((0, 0), slope=1, color=style.FAINT, linewidth=1, zorder=0)
         style.label(own, "Full", "Held out", f"{title}: r = {table[name]:.2f}")
     if by_fold:
         keys = [style.key(style.colour(code), style.marker(code)) for code in range(len(folds))]
@@ -160,4 +161,7 @@ def _chosen(result: CrossValidation, component: int, blocks: Sequence[str] | Non
 
 def _points(ax: Axes, x: np.ndarray, y: np.ndarray, codes: np.ndarray | None = None) -> None:
     both = ~np.isnan(x + y)
-    style.scatter(ax, x[both], y[both], None if codes is None else codes[both], show_legend=False)
+    if x[both].any() or y[both].any():
+        style.scatter(ax, x[both], y[both], None if codes is None else codes[both], show_legend=False)
+    else:
+        style.nothing(ax, "No contributions")

@@ -35,6 +35,8 @@ _MOST_CHUNKS = 10_000_000
 _TASK_BYTES = 2**28
 # How well values compress is unknown beforehand. A disk with less than this share of their size is hopeless.
 _BEST_COMPRESSION = 0.02
+# The rest of the free memory is for what the allocator keeps between pieces.
+_USABLE = 0.7
 
 
 @dataclass(frozen=True)
@@ -138,9 +140,10 @@ def _share_memory(job: _Job, origin: str, local: bool) -> tuple[int, float]:
             f"{origin}: copying one chunk takes {size_text(least)} of memory, but only {size_text(free)} is left. "
             "Raise the memory option, or save the input in smaller chunks."
         )
-    threads = min(threads, int(free // least))
-    # The rest is for what the allocator keeps between pieces.
-    return threads, 0.7 * free / threads - job.chunk_memory
+    # Fewer threads that each hold a whole stored piece beat more that read it again and again.
+    uncut = job.chunk_memory + layout.piece_memory(job.source, layout.stored_extent(job.source), job.cell_bytes)
+    threads = max(1, min(threads, int(_USABLE * free // max(least, uncut))))
+    return threads, _USABLE * free / threads - job.chunk_memory
 
 
 def _copy(job: _Job, piece: layout.Extent, threads: int, local: bool, label: str) -> np.ndarray:

@@ -13,12 +13,13 @@ from moss_ooc.engine import kernels
 from moss_ooc.engine.ahead import ReadAhead, read_depth
 from moss_ooc.engine.collecting import run_pass
 from moss_ooc.engine.job import Job
-from moss_ooc.engine.plan import Plan, Tiling, slices
+from moss_ooc.engine.plan import Plan, Tiling, edges_about, slices
 from moss_ooc.engine.reduction import Partial, add
 from moss_ooc.prepare.view import View
 
 SCORES, NORMAL, GRAM = "scores", "normal", "gram"
 _GRAM_SAMPLES = 2048
+_SLAB_BYTES = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,16 +145,24 @@ def _views(group: dict[int, SlabQuery]) -> Sequence[View]:
 
 def _slab_edges(sources: Sequence[Source]) -> np.ndarray:
     """Those of the source with the longest stored pieces, which would be the costliest to cut."""
-    stored = [source for source in sources if source.sample_edges is not None] or sources
-    edges = min((Tiling.of(source).samples for source in stored), key=len)
-    if stored is sources:
-        edges = np.append(np.arange(0, edges[-1], 2 * _GRAM_SAMPLES), edges[-1])
+    stored = [source for source in sources if source.sample_edges is not None]
+    if stored:
+        source = min(stored, key=lambda source: len(np.asarray(source.sample_edges)))
+        # A slab spans all features, so it joins fewer stored pieces than a tile does.
+        widest = max(_SLAB_BYTES // _sample_bytes(sources), 2 * _GRAM_SAMPLES)
+        step = min(widest, np.diff(Tiling.of(source).samples).max())
+        edges = edges_about(source.sample_edges, source.shape[1], int(step))
+    else:
+        edges = edges_about(None, sources[0].shape[1], 2 * _GRAM_SAMPLES)
     return np.unique(np.append(edges[:-1] // 4 * 4, edges[-1])) if any(s.packed for s in sources) else edges
 
 
 def slab_bytes(sources: Sequence[Source]) -> float:
-    sample_bytes = sum(s.shape[0] * (s.cell_bytes if s.packed else s.compute_dtype.itemsize) for s in sources)
-    return float(np.diff(_slab_edges(sources)).max() * sample_bytes)
+    return float(np.diff(_slab_edges(sources)).max() * _sample_bytes(sources))
+
+
+def _sample_bytes(sources: Sequence[Source]) -> float:
+    return max(sum(s.shape[0] * (s.cell_bytes if s.packed else s.compute_dtype.itemsize) for s in sources), 1)
 
 
 def _question(query: SlabQuery) -> _Question:

@@ -95,7 +95,9 @@ def test_default_chunks(shape, cell_bytes):
     assert width * cell_bytes <= (2**17 if across == 1 else 2**15 + 64)
     assert across == 1 or shape[1] * cell_bytes > 2**16
     assert across * width <= 1.04 * shape[1]
-    assert height in (32, shape[0]) or (height % 48 == 0 and (1.9e6 if across == 1 else 1e6) < height * width * cell_bytes < 4.2e6)
+    assert height in (32, shape[0]) or (
+        height % 48 == 0 and (1.9e6 if across == 1 else 1e6) < height * width * cell_bytes < 4.2e6
+    )
 
 
 def test_a_chunk_is_read_aligned_and_without_a_second_copy(tmp_path):

@@ -16,6 +16,7 @@ from moss_ooc.engine.job import running
 from moss_ooc.engine.plan import Plan
 from moss_ooc.engine.reduction import Worker
 from moss_ooc.prepare.building import prepare
+from moss_ooc.prepare.slabs import slab_bytes
 from tests.cluster.processes import sent
 from tests.cluster.sources import Generated
 
@@ -125,3 +126,9 @@ def test_a_small_worker_that_joins_is_left_out():
     later = here.on({"large": large, "small": small}, least=first.per_task)
     assert later == first
     assert list(later.workers) == ["large"]
+
+
+def test_a_slab_of_many_features_is_one_stored_piece_wide():
+    source = Generated(600, 250_000, 48)
+    source.sample_edges = np.append(np.arange(0, 250_000, 8_000), 250_000)
+    assert slab_bytes([source]) == 600 * 8_000 * 4

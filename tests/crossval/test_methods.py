@@ -16,7 +16,7 @@ every_method = pytest.mark.parametrize(("method", "keywords"), METHODS.values(),
 def with_gaps_and_covariates(blocks):
     rng = np.random.default_rng(1)
     blocks = {name: block.mask(rng.random(block.shape) < 0.03) for name, block in blocks.items()}
-    return blocks, pd.DataFrame({"age": rng.normal(50, 9, 60), "site": list("uvw") * 20}, blocks["a"].index)
+    return blocks, pd.DataFrame({"age": rng.normal(50, 9, 60), "site": rng.choice(list("uvw"), 60)}, blocks["a"].index)
 
 
 def assert_equals_plain_loop(method, keywords, blocks, covariates, tol):
@@ -30,10 +30,10 @@ def assert_equals_plain_loop(method, keywords, blocks, covariates, tol):
         result.raw_full[:, :, : full.n_components], full.block_scores, atol=tol * result.raw_full.max().item()
     )
     for fold, matching in result.matching.groupby("fold"):
-        parts = method(copy(FOLDS != fold), **keywords).transform(copy(FOLDS == fold), by_block=True)
+        parts = method(copy(fold != FOLDS), **keywords).transform(copy(fold == FOLDS), by_block=True)
         for row in matching.itertuples():
             expected = row.sign * parts.sel(component=row.fold_component).values if row.fold_component else 0
-            found = result.raw_cv.sel(component=row.component)[:, FOLDS == fold]
+            found = result.raw_cv.sel(component=row.component)[:, fold == FOLDS]
             assert_allclose(found, expected, atol=tol * np.abs(expected).max())
 
 
@@ -67,9 +67,10 @@ def test_held_out_rows_do_not_reach_their_folds_weights(method, keywords, make):
         assert not np.allclose(after[everyone].models[name].stats.mean, before[everyone].models[name].stats.mean)
 
 
-@every_method
-def test_permuted_data_have_no_held_out_correlation(method, keywords):
-    data = mo.Omics(planted())
+# AJIVE finds nothing in permuted data unless it is told to.
+@pytest.mark.parametrize("name", [name for name in METHODS if name != "ajive"])
+def test_permuted_data_have_no_held_out_correlation(name):
+    (method, keywords), data = METHODS[name], mo.Omics(planted())
     results = [mo.cross_validate(method, data, 3, permute=True, rng=seed, **keywords) for seed in range(8)]
 
     first = np.array([result.correlations.query("component == 1")["cv"] for result in results])

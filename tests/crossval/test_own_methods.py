@@ -37,10 +37,10 @@ def test_it_gets_each_prepared_training_set_once_with_its_labels():
 
     assert len(seen) == 5
     for fold, (frame, y) in enumerate(seen):
-        kept = {name: block[FOLDS != fold] for name, block in blocks.items()}
+        kept = {name: block[fold != FOLDS] for name, block in blocks.items()}
         assert_allclose(frame, prepared(kept, equalise=True)[:, :40], atol=1e-10)
         assert list(frame.index) == list(kept["a"].index) and list(frame) == list(kept["a"])
-        assert_allclose(y, np.flatnonzero(FOLDS != fold))
+        assert_allclose(y, np.flatnonzero(fold != FOLDS))
 
 
 def test_labelled_weights_are_matched_by_feature():

@@ -95,3 +95,10 @@ def test_the_movie_study_runs(tmp_path, monkeypatch):
     assert len(table) == 25 and len(list(tmp_path.glob("figure*.png"))) == 4
     assert table.loc["large", "cv"].min() > 0.5 and table.loc["permuted", "cv"].abs().max() < 0.2
     assert table.loc["permuted"]["full"]["pc_cca"] > 0.5
+
+
+@pytest.mark.filterwarnings("ignore::moss_ooc.MossWarning")
+def test_a_fit_without_components_says_so():
+    empty = mo.cross_validate(lambda _: {"a": np.zeros(40), "b": np.zeros(70)}, planted())
+    for plot in (plots.contributions, plots.comparison):
+        assert plot(empty, ax=new_axes()).flat[0].texts[0].get_text() == "No contributions"

@@ -24,7 +24,7 @@ def test_q2_is_that_of_separate_fits_with_so_many_components(method, keywords):
 
     sums = np.zeros((3, 2))
     for fold in range(1, 5):
-        train, test = subset(blocks, FOLDS != fold), subset(blocks, FOLDS == fold)
+        train, test = subset(blocks, fold != FOLDS), subset(blocks, fold == FOLDS)
         for k in range(3):
             predicted = method(train, "c", k + 1, **keywords).predict(test).values
             errors = [(test["c"] - guess) / train["c"].std() for guess in (predicted, train["c"].mean())]

@@ -22,11 +22,11 @@ def test_pca_against_plain_numpy():
     x, expected = np.hstack(list(blocks.values())), np.empty((3, 60))
     direction = np.vstack(list(result.fit.vectors.values()))[:, 0]
     for fold in range(1, 5):
-        train, test = x[FOLDS != fold], x[FOLDS == fold]
+        train, test = x[fold != FOLDS], x[fold == FOLDS]
         v = np.linalg.svd(prepared({"all": train}))[2][0]
         terms = (test - train.mean(axis=0)) / train.std(axis=0, ddof=1) * v * np.sign(v @ direction)
         own = np.add.reduceat(terms, [0, 40, 110], axis=1)
-        expected[:, FOLDS == fold] = ((own - own.mean(axis=0)) / own.std(axis=0, ddof=1)).T
+        expected[:, fold == FOLDS] = ((own - own.mean(axis=0)) / own.std(axis=0, ddof=1)).T
     assert_allclose(result.cv[:, :, 0], expected, atol=1e-8)
     assert list(result.correlations) == ["block_a", "block_b", "component", "full", "cv"]
     assert_allclose(result.correlations["cv"], np.corrcoef(expected)[np.triu_indices(3, 1)])

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import moss_ooc as mo
 from moss_ooc.engine.job import Job, running
 from moss_ooc.linalg import multiset
-from moss_ooc.linalg.l1_bound import shrink_to_bounds
+from moss_ooc.linalg.l1_bound import shrink_to_bounds, soft_threshold, tallied_levels, tally
 from moss_ooc.methods import sparse_mcca
 from tests.oracle import assert_same_columns, planted, prepared, stacked
 
@@ -53,6 +53,17 @@ def test_the_exact_threshold_is_that_of_bisection(p, offset, power, unit):
     bounds = [1, 1.1, 2, 3.5, 10, np.inf]
     expected = [bisected(column, bound) for column, bound in zip(a.T, bounds, strict=True)]
     assert_allclose(shrunk(a, bounds).T, expected, atol=1e-7)
+
+
+@given(st.integers(2, 3000), st.sampled_from([0, 50]), st.sampled_from([1, 5]))
+def test_two_tallies_find_the_same_threshold(p, offset, power):
+    a = offset + np.random.default_rng(p).standard_normal((p, 4)) ** power
+    bounds = np.maximum(np.sqrt(p) * np.array([0.1, 0.4, 0.8, 1]), 1.1)
+    expected = shrunk(a, bounds)
+
+    soft_threshold(a, tallied_levels(partial(tally, a), 2 * np.abs(a).max(axis=0), bounds), np.ones(4))
+
+    assert_allclose(a / np.linalg.norm(a, axis=0), expected, atol=1e-4)
 
 
 def test_tied_features_share_the_bound_and_zeros_stay_zeros():
@@ -124,7 +135,25 @@ def test_all_candidates_and_permutations_share_six_passes(streamed):
     assert tuned.run.passes <= mo.sparse_mcca(planted(), penalties=tuned.penalties).run.passes + 6
 
 
-def test_a_small_workspace_runs_the_tuning_in_batches_within_it(monkeypatch):
+@pytest.mark.parametrize("route", ["small_tiles", "cluster"])
+def test_weights_that_do_not_fit_stay_in_the_tasks_for_three_more_passes(route, streamed, monkeypatch, request):
+    blocks = planted(n=100)
+    expected = mo.sparse_mcca(blocks)
+    request.getfixturevalue(route)
+    monkeypatch.setattr(sparse_mcca, "_WEIGHTS_SHARE", 0)
+    fit = mo.sparse_mcca(blocks)
+
+    assert_allclose(fit.tuning["z"], expected.tuning["z"], rtol=1e-5)
+    assert fit.run.passes <= expected.run.passes + 4
+
+
+def test_columns_in_batches_give_the_same_tuning(monkeypatch):
+    expected = mo.sparse_mcca(planted())
+    monkeypatch.setattr(sparse_mcca, "_SCORES_SHARE", 0)
+    assert_allclose(mo.sparse_mcca(planted()).tuning["z"], expected.tuning["z"], rtol=1e-9)
+
+
+def test_a_small_workspace_is_kept_and_changes_no_result(monkeypatch):
     blocks = {name: x.to_numpy() for name, x in planted(40, (60_000, 500), dtype=np.float32).items()}
     expected = mo.sparse_mcca(blocks)
     monkeypatch.setattr(Job, "workspace", 20e6)

@@ -228,7 +228,7 @@ def test_impossible_requests_name_the_cause():
 
 
 def test_memory_follows_the_features_and_factors_not_the_cells():
-    blocks = {name: x.to_numpy() for name, x in planted(400, (20_000, 3000), dtype=np.float32).items()}
+    blocks = {name: x.to_numpy(copy=True) for name, x in planted(400, (20_000, 3000), dtype=np.float32).items()}
     blocks["a"][::50, ::3] = np.nan
     mo.mofa({name: x[:, :200] for name, x in blocks.items()}, 3)
     tracemalloc.start()
@@ -237,6 +237,16 @@ def test_memory_follows_the_features_and_factors_not_the_cells():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.8 * blocks["a"].nbytes
+
+
+def test_missing_cells_that_need_too_much_memory_are_refused_after_one_pass():
+    x = np.random.default_rng(0).standard_normal((10_000, 200), np.float32)
+    x[::20, 0] = np.nan
+    with mo.options(memory="4GB"), running("test") as job:
+        spent = job.meter()
+        with pytest.raises(ValueError, match=r"too small: a fit of 150 factors .* with missing cells"):
+            mo.mofa({"a": x}, 150)
+        assert spent()["passes"] == 1
 
 
 def test_a_saved_fit_keeps_its_details(tmp_path):

@@ -64,6 +64,33 @@ def test_scores_block_scores_and_transform_agree(tmp_path, method, arguments):
     assert_allclose(fit.transform(data.take(np.array([140]))), fit.scores[[140]], atol=1e-7)
 
 
+@pytest.mark.parametrize("method", ["pca", "pls", "lda"])
+@pytest.mark.parametrize("selection", ["auto", mo.Sparsity("auto")])
+def test_absent_samples_are_no_evidence(method, selection):
+    rng = np.random.default_rng(0)
+    factor = rng.standard_normal(200)
+    signal = 0.7 * np.outer(factor, np.arange(500) < 50)
+    blocks = {name: pd.DataFrame(signal + rng.standard_normal((200, 500))).rename(index=str) for name in "aby"}
+    data = mo.Omics(blocks | {"b": blocks["b"][:100]}, join="outer")
+    target = {"pca": [], "pls": ["y"], "lda": [factor > 0]}[method]
+
+    found = getattr(mo, method)(data, *target, 1, select_features=selection).loadings["b"].values != 0
+
+    assert found[:50].sum() >= 45
+    assert found[50:].sum() <= 8
+
+
+def test_predictions_are_the_regression_on_the_completed_scores():
+    blocks = planted(120)
+    data = mo.Omics(blocks | {"b": blocks["b"][:70]}, join="outer")
+    fit = mo.pls(data, "c", 2)
+    y = blocks["c"] - blocks["c"].mean()
+
+    assert_allclose(
+        fit.predict(data), fit.scores.values @ np.linalg.lstsq(fit.scores, y)[0] + blocks["c"].mean().values
+    )
+
+
 def test_unrelated_blocks_gain_no_shared_component():
     blocks = planted(200, (50, 50), strength=0)
 
