@@ -36,7 +36,7 @@ class Case:
     arguments: dict[str, Any] = field(default_factory=lambda: {"n_components": 3})
 
     def fit(self) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), mo.options(progress=False):
             warnings.simplefilter("ignore")
             return self.method(mo.Omics(self.blocks, **self.omics), select_features="auto", **self.arguments)
 
@@ -147,6 +147,9 @@ def designs() -> Iterator[tuple[str, Callable[..., Case]]]:
     for kind in ("gaussian", "ar1"):
         yield f"pca, tall, {kind}", partial(planted, kind=kind, n=1000, p=200)
     yield "pca, 30 samples", partial(planted, n=30)
+    # Too large for the Gram matrix, so the noise is judged from an estimated spectrum.
+    for kind in ("gaussian", "ld_blocks", "genotypes"):
+        yield f"pca, large, {kind}", partial(planted, kind=kind, n=1000, p=3000)
     for method in ("pls", "lrr", "lda"):
         for kind in ("gaussian", "ld_blocks", "t3"):
             yield f"{method}, {kind}", partial(associated, method=method, kind=kind)

@@ -16,6 +16,7 @@ from moss_ooc.linalg.sparse import Problem
 _SLACK = 0.9
 # With more than this share of the features as candidates, holding them costs more than a few passes.
 _MOST_HELD = 0.25
+_WORKSPACE_SHARE = 0.3
 _MAX_ROUNDS, _MAX_STEPS, _MAX_PASS_STEPS = 6, 100, 5
 # A score that moves by d moves a null feature's statistic by about d standard deviations.
 _SETTLED, _SETTLED_BY_PASSES, _REACH = 3e-3, 0.1, 0.03
@@ -99,7 +100,7 @@ class _Tested(_Side):
         if not side.is_whole and len(self._wanted):
             cells = len(self._wanted) * n
             many = len(self._wanted) > _MOST_HELD * p and cells > 2**24
-            self.by_passes = many or cells * side.z.dtype.itemsize > 0.3 * side.z.workspace
+            self.by_passes = many or cells * side.z.dtype.itemsize > _WORKSPACE_SHARE * side.z.workspace
             side.hold(self._wanted[: 0 if self.by_passes else None])
         if self.by_passes:
             # A doubled variance would not unseat the others.

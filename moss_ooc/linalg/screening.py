@@ -20,6 +20,8 @@ WHOLE_CELLS = 2**21
 # Candidates beyond the count, as shares of it: how many to fetch, and how many must be held for a check to pass.
 _FETCHED, _CHECKED = 0.6, 0.1
 _SETTINGS_CHECKED = 6
+# The most new directions in a pass: one that only has to improve the model, and one that has to settle a grid.
+_PROBED, _PROBED_TO_CONFIRM = 16, 64
 
 
 def whitening(gram: np.ndarray) -> np.ndarray:
@@ -188,7 +190,7 @@ class Features:
             return True
         first_order = any(penalty.is_dense(self.edges).any() for penalty in penalties)
         reach = max(0.1 * tol if first_order else 0.2 * np.sqrt(tol), 30 * np.finfo(self.z.dtype).eps)
-        return not self.probe(t, reach)
+        return not self.probe(t, reach, _PROBED_TO_CONFIRM)
 
     def loadings(self, t: np.ndarray, weights: np.ndarray, penalty: Penalty) -> np.ndarray:
         """(p, k): the candidates' weights (k, m) among all features."""
@@ -228,14 +230,15 @@ class Features:
         g = (t @ self._probes) @ self._g.T
         return whitening(g @ g.T) @ g
 
-    def probe(self, t: np.ndarray, reach: float) -> bool:
+    def probe(self, t: np.ndarray, reach: float, width: int = _PROBED) -> bool:
         """Make a pass along any directions in which the t lie further than `reach` from the probes."""
         if self.is_whole:
             return False
         k = t.shape[1]
         unit = _flat(whitening(t @ t.mT) @ t)
         probe_bytes = 8 * (self.z.shape[1] + 2 * len(self._images) * self.z.shape[0])
-        room = int(np.clip(0.1 * self.z.workspace / probe_bytes, 3 * k, 24 * k))
+        # Each setting of a grid needs directions of its own, or they would push one another out for ever.
+        room = int(np.clip(0.1 * self.z.workspace / probe_bytes, 3 * k, 18 * k + 6 * len(unit)))
         off = unit - (unit @ self._probes) @ self._probes.T
         if np.linalg.norm(off, axis=1).max() <= reach:
             return False
@@ -244,7 +247,8 @@ class Features:
             self._probes, self._g, self._images = self._probes @ turn, self._g @ turn, self._images @ turn
             off = unit - (unit @ self._probes) @ self._probes.T
         values, mixes = np.linalg.eigh(off @ off.T)
-        count = min((values > max(0.1 * reach**2, 1e-12 * values[-1])).sum(), room - self._probes.shape[1], max(k, 16))
+        wanted = (values > max(0.1 * reach**2, 1e-12 * values[-1])).sum()
+        count = min(wanted, room - self._probes.shape[1], max(k, width))
         probes = orthonormal(off.T @ mixes[:, -count:])
         probes = orthonormal(probes - self._probes @ (self._probes.T @ probes))
         self.remember(probes, *self.z.products(probes))

@@ -17,19 +17,27 @@ _TRIES = 2.5
 _SHAPE_ERROR, _QUADRATURE_ERROR = 0.25, 0.15
 _SHORTEST_LADDER = 12
 _NULL_DRAWS = 400
+# Samples of unequal variance, and components that a short run has not told apart, also spread the eigenvalues.
+_LARGEST_ESTIMATED_EXCESS = 4.0
 
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Descending singular values and their ranks from 1: all of them, or a few estimates."""
+    """Descending singular values and their ranks from 1: all of them, or a few estimates.
+
+    ``nodes`` are descending eigenvalues that each stand for ``counts`` of them, and have the moments of the whole.
+    """
 
     ranks: np.ndarray
     values: np.ndarray
+    nodes: np.ndarray
+    counts: np.ndarray
     is_exact: bool
 
     @classmethod
     def of_gram(cls, gram: np.ndarray) -> Spectrum:
-        return cls(np.arange(1.0, len(gram) + 1), np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0)), True)
+        nodes = np.maximum(np.linalg.eigvalsh(gram)[::-1], 0)
+        return cls(np.arange(1.0, len(gram) + 1), np.sqrt(nodes), nodes, np.ones(len(gram)), True)
 
 
 class Watched:
@@ -84,7 +92,7 @@ class Watched:
             np.convolve(own, np.full(width, 1 / width), "valid")
             for own in (np.cumsum(counts) - counts / 2 + 0.5, np.sqrt(np.maximum(nodes[::-1], 0)))
         )
-        return Spectrum(ranks, values, False)
+        return Spectrum(ranks, values, nodes[::-1], counts, False)
 
 
 def component_p_values(values: np.ndarray, spectrum: Spectrum, shape: tuple[int, int]) -> np.ndarray:
@@ -120,12 +128,19 @@ def cluster_p_values(strongest: np.ndarray, excess: float, count: int, dof: int)
 def excess_correlation(spectrum: Spectrum, squares: np.ndarray, dof: int, k: int) -> float:
     """A typical feature's summed squared correlation with the others, beyond chance and the first k components.
 
-    ``squares`` are the features' sums of squares. Estimated spectra are too coarse for this, and give 0.
+    ``squares`` are the features' sums of squares. Correlation shows as spread among the other eigenvalues.
     """
-    rest, effective = np.square(spectrum.values[k:]), squares.sum() ** 2 / np.square(squares).sum() - k
-    if not spectrum.is_exact or min(effective, dof - k) < 2 or not rest.any():
+    rank, effective = min(dof, np.count_nonzero(squares)), squares.sum() ** 2 / np.square(squares).sum() - k
+    totals = np.cumsum(spectrum.counts)
+    # Centring, covariates and constant features leave zeros. An estimate of their number may be twice too large.
+    zeros = totals[-1] - rank if spectrum.is_exact else 2 * (totals[-1] - rank) + 2
+    bulk = (np.arange(len(totals)) >= k) & (totals - spectrum.counts < totals[-1] - zeros)
+    nodes, counts = spectrum.nodes[bulk], spectrum.counts[bulk]
+    if min(effective, rank - k) < 2 or not nodes.any():
         return 0.0
-    return max(effective * (np.square(rest).sum() / rest.sum() ** 2 - 1 / (dof - k)) - 1, 0.0)
+    spread = counts @ nodes**2 * counts.sum() / (counts @ nodes) ** 2
+    excess = max(effective * (spread / (rank - k) - 1 / (dof - k)) - 1, 0.0)
+    return excess if spectrum.is_exact else min(excess, _LARGEST_ESTIMATED_EXCESS)
 
 
 def _against_edge(value: float, ranks: np.ndarray, below: np.ndarray, shape: tuple[int, int], is_exact: bool) -> float:
