@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,11 +15,14 @@ import numpy as np
 import pandas as pd
 
 from moss_ooc.blocks.labels import check_sample_ids
+from moss_ooc.blocks.text.cells import BLANKS, clean, split
 from moss_ooc.blocks.text.format import TextFormat
+from moss_ooc.blocks.text.lines import find_separator, is_comment
 from moss_ooc.blocks.text.matching import KnownSamples
 from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, NumberStyle, advice, find_style
 from moss_ooc.blocks.text.reporting import Notes, TableError, naming, shown
 from moss_ooc.blocks.text.sample_file import SampleCells, read_cells
+from moss_ooc.blocks.text.stream import records
 from moss_ooc.blocks.text.vocabulary import ID_NAMES, key
 from moss_ooc.messages import examples
 
@@ -72,10 +76,45 @@ def read_sample_table(
         for name, cells in chosen:
             convert = _from_text if cells.dtype.kind == "T" else _from_objects
             values = convert(_Column(name, index, name in as_words, style), cells)
+            if cells.dtype.kind == "T" and values.dtype == object:
+                _note_spellings(name, values, notes)
             typed[name] = pd.Series(values, index, values.dtype)
     frame = pd.DataFrame(typed, index)
     frame.attrs["notes"] = notes.publish(origin)
     return frame
+
+
+def read_ids(path: str) -> list[str]:
+    """A list with one ID on each line, or the IDs of a table whose header starts with a name such as ``sample``."""
+    with naming(path):
+        lines = [line for line in records(path, TextFormat()) if line.text.strip() and not is_comment(line)]
+        sep = find_separator(lines) if lines else BLANKS
+        # A blank is part of an ID, as in "Sample 1".
+        rows = [clean(split(line.text, "\t" if sep == BLANKS else sep)) for line in lines]
+        has_header = bool(rows) and key(rows[0][0]) in ID_NAMES
+        if not any(any(row[1:]) for row in rows):
+            ids = [row[0] for row in rows[has_header:] if row[0]]
+        elif has_header:
+            ids = read_sample_table(path, columns=[]).index.tolist()
+        else:
+            ids = clean([line.text.strip() for line in lines])
+        if not ids:
+            raise TableError("the file holds no IDs. Write one on each line.")
+    return ids
+
+
+def _note_spellings(name: str, words: np.ndarray, notes: Notes) -> None:
+    """A slip in typing makes a class of its own. It is not mended, since AA, Aa and aa are three genotypes."""
+    seen: dict[str, str] = {}
+    for word in pd.unique(words[~pd.isna(words)]):
+        plain = " ".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip(".")
+        if (first := seen.setdefault(plain, word)) != word:
+            notes.add(
+                f"Column {shown(name)} holds both {shown(first)} and {shown(word)}, which count as two classes. "
+                "If they are one, spell them alike.",
+                doubt=True,
+            )
+            return
 
 
 def _named(given: Iterable[str], found: SampleCells, option: str) -> list[str]:

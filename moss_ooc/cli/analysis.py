@@ -50,6 +50,10 @@ SAMPLING = (
         needs=("--bootstrap",),
     ),
 )
+SCALING = (
+    Option("--scaling", "NAME", "Divide contributions by their sd (the default) or mad.", values.one_of("sd", "mad")),
+    Option("--pooled", None, "Scale once, not within each fold."),
+)
 
 
 def analysis_groups(own: Group) -> list[Group]:
@@ -79,11 +83,10 @@ class Analysis:
         """For the one long job: the short ones around it have no business in its checkpoint."""
         return moss_ooc.options(checkpoint=self.args.checkpoint)
 
-    def show_plan(self, **keywords: Any) -> None:
+    def plan_text(self, **keywords: Any) -> str:
         from moss_ooc.methods.planning import plan
 
-        say(self.data)
-        say(plan(self.method, self.data, **self.keywords, **keywords))
+        return f"{self.data}\n{plan(self.method, self.data, **self.keywords, **keywords)}"
 
 
 @contextmanager
@@ -91,6 +94,7 @@ def analysis(args: Namespace, console: Console, tables: Iterable[str] = ()) -> I
     """`tables` name those that the command writes beside the report's."""
     method, keywords = chosen_method(args)
     inputs = Inputs(args, console)
+    inputs.check_block_names()
     presentation, output = Presentation(args, inputs), None
     if args.out or not args.dry_run:
         output = open_output(args, console, presentation.paths, [*presentation.table_names, *tables])

@@ -22,7 +22,10 @@ _WORDS = {"True": "yes", "False": "no"}
 _PHRASES = {
     "pass overwrite=True (--overwrite)": "add --overwrite",
     "listed in fit.dropped": "listed in dropped.csv",
+    "see .swaps": "see cv_swaps.csv",
+    "Set memory to": "Set --memory to",
 }
+_ADVICE = re.compile("|".join([r"\b(?:give|and) \w+=", *map(re.escape, _PHRASES)]))
 
 
 def say(text: object = "", stream: TextIO | None = None) -> None:
@@ -43,7 +46,7 @@ def silence(stream: TextIO) -> None:
 
 
 class Console:
-    """Errors and warnings of one run.
+    """Results, errors and warnings of one run.
 
     Attributes
     ----------
@@ -72,6 +75,10 @@ class Console:
         if line not in self._said:
             self._said.add(line)
             say(f"{PROGRAM}: {level}: {line}", sys.stderr)
+
+    def show(self, result: object) -> None:
+        """Print a result, with the advice in its notes as it is typed here."""
+        say("\n".join(self.reworded(line) if _ADVICE.search(line) else line for line in str(result).splitlines()))
 
     def scrubbed(self, text: str) -> str:
         for word, shown in zip(self._arguments, self._shown, strict=True):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from moss_ooc.cli import values
 from moss_ooc.cli.console import Console
 from moss_ooc.cli.parsing import Group, Option, UsageError, value_of
-from moss_ooc.cli.reading import CATEGORICAL, VIEWS, IdFile, named_reader_group, text_options
+from moss_ooc.cli.reading import CATEGORICAL, NOT_OF_TABLES, VIEWS, IdFile, named_reader_group, text_options
 from moss_ooc.messages import counted, examples
 
 if TYPE_CHECKING:
@@ -56,8 +56,11 @@ PREPARATION = Group(
         "--max-missing", "SHARE", "Drop features with a larger share of missing values. Default: 0.2.", values.share
     ),
 )
+_NAMING_BLOCKS = (
+    *("--response", "--scale", "--block-weights", "--pcs", "--penalties", "--ranks"),
+    *("--select-features", "--select-responses", "--set-blocks"),
+)
 _PARQUET_TOO = ("id_column", "drop_columns")
-_NOT_OF_TABLES = ("value_prefix", "drop_flagged", "sample_column", "feature_column", "value_column", "dtype")
 
 
 class Inputs:
@@ -88,6 +91,16 @@ class Inputs:
         lists = [value for own in self._options.values() for value in own.values() if isinstance(value, IdFile)]
         others = [*self.tables.values(), *lists]
         return [path for paths in self.blocks.values() for path in paths] + [other.path for other in others]
+
+    def check_block_names(self) -> None:
+        """Before a large table is parsed for the sake of a misspelt name."""
+        for flag in _NAMING_BLOCKS if self.blocks else ():
+            value = value_of(self._args, flag)
+            keys = [value] if flag == "--response" else value if isinstance(value, dict | list) else []
+            if unknown := [key for key in keys if isinstance(key, str) and key not in self.blocks]:
+                raise UsageError(
+                    f"{flag} names {unknown[0]!r}, which is not a block. Use one of {examples(self.blocks, 12)}."
+                )
 
     def omics(self, **defaults: Any) -> Omics:
         import numpy as np
@@ -180,7 +193,7 @@ class Inputs:
 
         is_for_text = any(option.name == keyword for option in text_options())
         if name in self.tables:
-            return keyword == CATEGORICAL.name or (is_for_text and keyword not in _NOT_OF_TABLES)
+            return keyword == CATEGORICAL.name or (is_for_text and keyword not in NOT_OF_TABLES)
         kind = kind_of(self.blocks[name][0])
         if is_for_text:
             return kind == "text" or (kind == "parquet" and keyword in _PARQUET_TOO)

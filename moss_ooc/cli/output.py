@@ -97,7 +97,7 @@ class Output:
 
     def __str__(self) -> str:
         """What has been written."""
-        tables = [name for name in self._written if name.endswith(".csv")]
+        tables = sorted(name for name in self._written if name.endswith(".csv"))
         others = [name for name in self._written if name not in tables]
         return f"Wrote into {self.location}: {', '.join(others + tables)}"
 

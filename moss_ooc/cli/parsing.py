@@ -76,7 +76,11 @@ class Parser(argparse.ArgumentParser):
     def read(self, arguments: list[str]) -> argparse.Namespace:
         args, unknown = self.parse_known_intermixed_args(arguments)
         if unknown:
-            self.error(f"{unknown[0]} is not an option of this command{suggestion(unknown[0], self.flags)}")
+            # Only the flag is shown: the value of a misspelt one may be a credential.
+            word = next((word.partition("=")[0] for word in unknown if word.startswith("-")), None)
+            if word is None:
+                self.error(f"{unknown[0]} follows no option. Give each block its own --block, and quote patterns")
+            self.error(f"{word} is not an option of this command{suggestion(word, self.flags)}")
         for option in self.options:
             needs = [flag for flag in option.needs if flag in self.flags]
             if value_of(args, option.flag) is not None and needs and all(value_of(args, f) is None for f in needs):
@@ -99,7 +103,7 @@ class Parser(argparse.ArgumentParser):
 def suggestion(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
-    close = get_close_matches(word.partition("=")[0], list(known), 1, 0.7)
+    close = get_close_matches(word, list(known), 1, 0.7)
     return f" (did you mean {close[0]}?)" if close else ""
 
 

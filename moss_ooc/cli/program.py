@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -22,6 +24,7 @@ COMMANDS = {
     "verify": "check every chunk of a store or a saved result",
     "fit": "find the components that several blocks share",
     "cv": "cross-validate a fit: is it real, or overfitted?",
+    "evaluate": "judge full and held-out contributions that another program computed",
     "project": "apply a saved fit to a new cohort",
     "report": "write the HTML report and tables of saved results",
 }
@@ -44,6 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         0 for success, 1 for a failure, 2 for a wrong command line, and 128 plus the number of a signal that stopped it.
     """
     arguments = [str(word) for word in (sys.argv[1:] if argv is None else argv)]
+    if argv is None:
+        # Spares the interpreter's last sweeps over the objects of all the libraries, a tenth of a short run.
+        atexit.register(gc.freeze)
     console, signals = Console(arguments), []  # type: ignore[var-annotated]
     try:
         with stoppable(signals), warnings.catch_warnings():
@@ -96,7 +102,7 @@ def _run(arguments: list[str], console: Console) -> None:
 
 
 def _overview() -> argparse.ArgumentParser:
-    commands = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
     about = f"Sparse multi-omic integration and its cross-validation, out of core.\n\ncommands:\n{commands}"
     parser = Parser(PROGRAM, "%(prog)s COMMAND [options]", about, _EXAMPLES)
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from moss_ooc.cli import values
@@ -14,18 +13,22 @@ from moss_ooc.cli.parsing import Group, Option
 
 # These apply to a block that is open already.
 VIEWS = ("samples", "features", "transform")
+NOT_OF_TABLES = ("value_prefix", "drop_flagged", "sample_column", "feature_column", "value_column", "dtype")
 
 
 class IdFile(list[str]):
-    """The IDs on the lines of a file."""
+    """The IDs on the lines of a file, or the ID column of a table whose header names one."""
 
     def __init__(self, path: str) -> None:
-        super().__init__(filter(None, map(str.strip, Path(path).read_text("utf-8-sig").splitlines())))
+        from moss_ooc.blocks.sample_table import read_ids
+
+        super().__init__(read_ids(path))
         self.path = path
 
 
 def _ids(text: str) -> list[str]:
-    return IdFile(path) if os.path.isfile(path := os.path.expanduser(text)) else values.items(text)
+    is_file = os.path.isfile(os.path.expanduser(text)) or text.lower().endswith((".txt", ".csv", ".tsv", ".xlsx"))
+    return IdFile(values.file(text)) if is_file else values.items(text)
 
 
 def _choice(flag: str, help: str, *choices: str) -> Option:
@@ -72,9 +75,14 @@ def reader_group(*own: Option, about: str | None = None) -> Group:
     return Group("reading the input", *options.values(), about=about)
 
 
-def named_reader_group(*, blocks: bool = True) -> Group:
+def table_reader_group() -> Group:
+    """For a command whose one input is a table of samples."""
+    return Group("reading the table", *(option for option in text_options() if option.name not in NOT_OF_TABLES))
+
+
+def named_reader_group() -> Group:
     """For a command with several inputs: each value may start with an input's name."""
-    options = (*(_OF_MATRICES if blocks else ()), *text_options(), CATEGORICAL)
+    options = (*_OF_MATRICES, *text_options(), CATEGORICAL)
     about = (
         "Most files need none of these. Start a value with the name of a block or table to say which input it is "
         "for, as in --orientation rna=features_in_rows or --sep labels=tab, and repeat the option for others. "

@@ -10,7 +10,7 @@ import moss_ooc
 from moss_ooc.cli import values
 from moss_ooc.cli.console import Console, say
 from moss_ooc.cli.inputs import Inputs
-from moss_ooc.cli.parsing import Group, Option, UsageError
+from moss_ooc.cli.parsing import Group, Option, UsageError, value_of
 from moss_ooc.messages import require
 
 if TYPE_CHECKING:
@@ -106,6 +106,8 @@ ENRICHMENT = Group(
         values.count,
         needs=_SETS,
     ),
+    Option("--set-blocks", "LIST", "Blocks to test. Default: all.", values.items, "blocks", needs=_SETS),
+    Option("--set-components", "LIST", "Components to test. Default: all.", values.listed(values.count), needs=_SETS),
     Option("--min-set-size", "N", "Fewest measured members of a tested set. Default: 5.", values.count, needs=_SETS),
 )
 
@@ -135,7 +137,7 @@ class Presentation:
     def __init__(self, args: Namespace, inputs: Inputs) -> None:
         self._args, self._inputs = args, inputs
         self._with_page = not getattr(args, "no_report", False)
-        self._tables: dict[str, Any] = {}
+        self._tables: dict[str, Any] = dict.fromkeys(("labels", "annotations", "genes"))
         if args.title and not self._with_page:
             raise UsageError("--title has no effect with --no-report. Leave one of them out.")
         if args.no_map and _MAP.given(args):
@@ -162,8 +164,9 @@ class Presentation:
         args = self._args
         if self._sets and not is_sparse and not args.top:
             raise UsageError("A dense fit selects nothing to test. Give --gene-sets with --top or --select-features.")
-        if n_components is not None and max(args.cluster_components or [0]) > n_components:
-            raise UsageError(f"--cluster-components goes past the last component, which is {n_components}.")
+        for flag in ("--cluster-components", "--set-components"):
+            if n_components is not None and max(value_of(args, flag) or [0]) > n_components:
+                raise UsageError(f"{flag} goes past the last component, which is {n_components}.")
         for name in ("labels", "annotations"):
             table = self._inputs.table(name, sample_ids)
             self._tables[name] = None if table is None else annotations(sample_ids, table)
@@ -182,14 +185,17 @@ class Presentation:
         if self._args.clusters and fit is not None:
             clusters = self._clusters(fit, tables)
         if self._sets and fit is not None:
-            keywords = _set(
-                {"top": self._args.top, "genes": self._tables["genes"], "min_size": self._args.min_set_size}
-            )
-            tables["enrichment"] = moss_ooc.explore.enrichment(fit, self._sets, **keywords)
+            tables["enrichment"] = self._enrichment(fit)
         shown = {"data": data, "labels": self._tables["labels"], "clusters": clusters}
         write_files(
             output, fit, cv, tables, title=self._args.title, command=command, with_page=self._with_page, **shown
         )
+
+    def _enrichment(self, fit: Fit) -> pd.DataFrame:
+        args = self._args
+        keywords = {"top": args.top, "genes": self._tables["genes"], "min_size": args.min_set_size}
+        keywords |= {"blocks": args.set_blocks, "components": args.set_components}
+        return moss_ooc.explore.enrichment(fit, self._sets, **_set(keywords))
 
     def _clusters(self, fit: Fit, tables: dict[str, pd.DataFrame]) -> Any:
         args, explore = self._args, moss_ooc.explore

@@ -8,7 +8,7 @@ from argparse import Namespace
 from typing import Any
 
 from moss_ooc.cli import values
-from moss_ooc.cli.analysis import SAMPLING, analysis, analysis_groups
+from moss_ooc.cli.analysis import SAMPLING, SCALING, analysis, analysis_groups
 from moss_ooc.cli.console import Console, say
 from moss_ooc.cli.methods import ARGUMENTS, check_takes
 from moss_ooc.cli.parsing import Group, Option, Parser
@@ -38,8 +38,7 @@ def _candidates(text: str) -> tuple[Option, dict[str, Any]]:
 
 _SCALING = Group(
     "",
-    Option("--scaling", "NAME", "Divide contributions by their sd (the default) or mad.", values.one_of("sd", "mad")),
-    Option("--pooled", None, "Scale once, not within each fold."),
+    *SCALING,
     Option("--permute", None, "Shuffle each block first, to see what is found when the blocks share nothing."),
 )
 _OWN = Group(
@@ -70,7 +69,7 @@ def run(args: Namespace, console: Console) -> None:
         given = job.inputs.column("folds", job.data.sample_ids)
         folds = (args.folds or 5) if given is None else given
         if job.output is None:
-            job.show_plan(folds=folds)
+            console.show(job.plan_text(folds=folds))
             return
         keywords = {"folds": folds} | job.sampling | _SCALING.given(args) | job.seed | job.keywords
         with job.resumable():
@@ -78,7 +77,7 @@ def run(args: Namespace, console: Console) -> None:
         assert cv.fit is not None
         job.output.save({"fit.zarr": cv.fit, "cv.zarr": cv})
         if not args.quiet:
-            say(f"{fit_text(cv.fit)}\n{cv}")
+            console.show(f"{fit_text(cv.fit)}\n{cv}")
         tables = {}
         if args.compare:
             from moss_ooc.crossval.comparison import compare_settings

@@ -48,7 +48,7 @@ def describe(parser: Parser) -> None:
 def run(args: Namespace, console: Console) -> None:
     with analysis(args, console, ["bootstrap"] if args.bootstrap else []) as job:
         if job.output is None:
-            job.show_plan()
+            console.show(job.plan_text())
             if args.bootstrap:
                 say(f"This is the plan of one fit. The {args.bootstrap:,} draws of the bootstrap come on top.")
             return
@@ -63,5 +63,5 @@ def run(args: Namespace, console: Console) -> None:
             fit = job.method(job.data, **job.keywords, **job.seed) if draws is None else draws.fit
         job.output.save({"fit.zarr": fit})
         if not args.quiet:
-            say(fit_text(fit) + ("" if draws is None else f"\n{draws}"))
+            console.show(fit_text(fit) + ("" if draws is None else f"\n{draws}"))
         job.presentation.write(job.output, fit, None, job.data, draws and {"bootstrap": draws.table()})

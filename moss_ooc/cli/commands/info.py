@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import Any
 
-from moss_ooc.cli.console import Console, say
+from moss_ooc.cli.console import Console
 from moss_ooc.cli.parsing import Group, Option, Parser, UsageError
 from moss_ooc.cli.reading import CATEGORICAL, reader_group
 from moss_ooc.cli.resources import GENERAL, LIMITS, resources
@@ -17,7 +17,7 @@ examples:
   moss-ooc info rna.tsv.gz cohort.bed
   moss-ooc info clinical.xlsx --table
   moss-ooc info run/"""
-_TABLE = Option("--table", None, "Read it as a covariate or label table. Default: only if it is no matrix.")
+_TABLE = Option("--table", None, "Read it as a covariate or label table. Default: only if it holds no numbers.")
 
 
 def describe(parser: Parser) -> None:
@@ -28,7 +28,7 @@ def describe(parser: Parser) -> None:
 def run(args: Namespace, console: Console) -> None:
     with resources(args):
         for number, path in enumerate(args.paths):
-            say("\n" * bool(number) + _described(path, reader_group(CATEGORICAL).given(args), args))
+            console.show("\n" * bool(number) + _described(path, reader_group(CATEGORICAL).given(args), args))
 
 
 def _described(path: str, options: dict[str, Any], args: Namespace) -> str:
@@ -47,7 +47,12 @@ def _described(path: str, options: dict[str, Any], args: Namespace) -> str:
     if path.lower().endswith(".h5mu") and not options:
         return "\n\n".join(f"modality  {name}\n{block.describe()}" for name, block in open_blocks(path).items())
     access = {"storage_options": args.storage_options} if is_url(path) else {}
-    return open_block(path, **options, **access).describe()
+    try:
+        return open_block(path, **options, **access).describe()
+    except ValueError as error:
+        if "no column holds numbers" not in str(error):
+            raise
+    return _sample_table(path, options)
 
 
 def _sample_table(path: str, options: dict[str, Any]) -> str:

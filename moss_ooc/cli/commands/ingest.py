@@ -6,7 +6,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from moss_ooc.cli import values
-from moss_ooc.cli.console import Console, say
+from moss_ooc.cli.console import Console
 from moss_ooc.cli.parsing import Group, Option, Parser, UsageError
 from moss_ooc.cli.reading import reader_group
 from moss_ooc.cli.resources import CLUSTER, GENERAL, LIMITS, resources
@@ -56,4 +56,4 @@ def run(args: Namespace, console: Console) -> None:
     with resources(args):
         block = ingest(sources, store, storage_options=args.storage_options, **keywords)
     if not args.quiet:
-        say(block.describe())
+        console.show(block.describe())

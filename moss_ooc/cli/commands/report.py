@@ -12,6 +12,7 @@ from moss_ooc.cli.parsing import Group, Parser, UsageError
 from moss_ooc.cli.reading import named_reader_group
 from moss_ooc.cli.resources import GENERAL, LIMITS, resources
 from moss_ooc.cli.results import CLUSTERING, ENRICHMENT, LABELS, OUT, OVERWRITE, TITLE, Presentation, open_output
+from moss_ooc.messages import examples
 
 USAGE = "RESULT [RESULT] [--out FOLDER] [options]"
 EXAMPLES = """\
@@ -32,7 +33,7 @@ def run(args: Namespace, console: Console) -> None:
     from moss_ooc.blocks.location import Location
     from moss_ooc.cli.output import inside, lies_in
     from moss_ooc.cli.saved import load_saved
-    from moss_ooc.explore.features import selects_features
+    from moss_ooc.explore.features import block_names, selects_features
 
     if (args.covariates or args.join) and not args.block:
         raise UsageError("--covariates and --join have no effect without --block. Add the blocks, or leave them out.")
@@ -46,6 +47,8 @@ def run(args: Namespace, console: Console) -> None:
     with resources(args):
         data = None
         if fit is not None:
+            if args.block and (absent := [name for name in block_names(fit, None) if name not in inputs.blocks]):
+                raise UsageError(f"The fit also has the block {examples(absent, 12)}. Give every block, or none.")
             data = inputs.omics_like(fit) if args.block else None
             presentation.prepare(fit.sample_ids, is_sparse=selects_features(fit), n_components=fit.n_components)
         elif args.block or args.labels or args.clusters or args.gene_sets:
