@@ -13,3 +13,4 @@ def no_room_for_candidates(monkeypatch, large_data_routes):
 def route(request):
     if request.param == "large":
         request.getfixturevalue("large_data_routes")
+    return request.param

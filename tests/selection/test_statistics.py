@@ -7,8 +7,10 @@ from scipy import stats
 
 from evaluation.calibration import noise
 from moss_ooc.engine.held import Held
+from moss_ooc.engine.job import running
 from moss_ooc.linalg import discovery
-from moss_ooc.linalg.spectrum import Spectrum, component_p_values, excess_correlation
+from moss_ooc.linalg.spectrum import Spectrum, Watched, component_p_values, excess_correlation
+from moss_ooc.linalg.svd import truncated_svd
 
 
 def test_a_feature_is_regressed_on_the_scores_less_its_own_part():
@@ -55,12 +57,18 @@ def test_noise_that_grows_with_the_score_inflates_the_variance():
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("gaussian", 0), ("ar1", 2 * 0.49 / 0.51), ("ld_blocks", 9 * 0.49)])
-def test_the_spectrum_shows_how_correlated_the_features_are(kind, expected):
-    x = stats.zscore(noise(kind, 300, 3000, np.random.default_rng(0)))
+def test_the_spectrum_shows_how_correlated_the_features_are(route, kind, expected):
+    rng = np.random.default_rng(0)
+    x = stats.zscore(noise(kind, 300, 3000, rng))
+    watched = Watched(Held(x.T, np.array([0, 3000])))
+    with running("test"):
+        truncated_svd(watched, 1, tol=0.05, rng=rng)
 
-    found = excess_correlation(Spectrum.of_gram(x @ x.T), np.square(x).sum(axis=0), 299, 1)
+    spectrum = watched.spectrum()
+    found = excess_correlation(spectrum, np.square(x).sum(axis=0), 299, 1)
 
-    assert found == pytest.approx(expected, abs=0.3)
+    assert spectrum.is_exact == (route == "small")
+    assert found == pytest.approx(expected, abs=0.5)
 
 
 @pytest.mark.parametrize("shape", [(60, 200), (8, 100)])
