@@ -45,7 +45,7 @@ def t_squared(g: np.ndarray, squares: np.ndarray, t: np.ndarray, own: np.ndarray
     shared = np.square(np.maximum(np.sign(slopes) * (slopes * others - left * leaning), 0))
     total = left * precision.diagonal()[:, None] + slopes**2
     total *= others**2 + left * np.einsum("kf,kf->f", own, leaning)
-    return dof * shared / np.maximum(total - shared, 1e-12 * total + 1e-300) * t.any(axis=1)[:, None]
+    return dof * shared / np.maximum(total - shared, 1e-12 * total + 1e-300) * t.any(axis=1, keepdims=True)
 
 
 def normal_scores(t2: np.ndarray, dof: int) -> np.ndarray:

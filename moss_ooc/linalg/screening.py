@@ -108,7 +108,7 @@ class Features:
         scores = self.combine(weights)
         if not self.is_whole:
             dense = np.stack([penalty.is_dense(self.edges) for penalty in penalties], axis=1)
-            for block in np.flatnonzero(dense.any(axis=(1, 2))):
+            for block in np.flatnonzero(dense.any(axis=(1, 2))).tolist():
                 scores = scores + dense[block, ..., None] * self._rest_times(white @ t, block)
         return weights, scores
 

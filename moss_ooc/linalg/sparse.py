@@ -114,8 +114,8 @@ def _alternate(
     points: dict[int, FixedPoint] = {}
     active, t = np.arange(len(settings)), unit_rows(t)
     for step in range(1, max_steps + 1):
-        right = problem.right.respond(t, [settings[index][1] for index in active])
-        left = problem.left.respond(problem.middle(right[1]), [settings[index][0] for index in active])
+        right = problem.right.respond(t, [settings[index][1] for index in active.tolist()])
+        left = problem.left.respond(problem.middle(right[1]), [settings[index][0] for index in active.tolist()])
         following = unit_rows(problem.middle(left[1]))
         moved = following - t
         changes = np.sqrt(np.einsum("gkn,gkn->gk", moved, moved).max(axis=1))

@@ -130,7 +130,7 @@ def excess_correlation(spectrum: Spectrum, squares: np.ndarray, dof: int, k: int
 
     ``squares`` are the features' sums of squares. Correlation shows as spread among the other eigenvalues.
     """
-    rank, effective = min(dof, np.count_nonzero(squares)), squares.sum() ** 2 / np.square(squares).sum() - k
+    rank, effective = min(dof, int(np.count_nonzero(squares))), squares.sum() ** 2 / np.square(squares).sum() - k
     totals = np.cumsum(spectrum.counts)
     # Centring, covariates and constant features leave zeros. An estimate of their number may be twice too large.
     zeros = totals[-1] - rank if spectrum.is_exact else 2 * (totals[-1] - rank) + 2

@@ -44,11 +44,12 @@ def select_by_tests(
     dof = z.shape[0] - 1 - max(view.rows.basis.shape[1] for view in z.views)
     right, sides = problem.right, (problem.left, problem.right)
     squares, excess = right.z.sums_of_squares(), 0.0
+    varying = int(np.count_nonzero(squares))
     v = _response(right, problem.start.T, Penalty.none(k), run.tol)
     if isinstance(problem.left, Samples):
         assert spectrum is not None
         scores = problem.start * values
-        p = component_p_values(values, spectrum, (dof, int(np.count_nonzero(squares))))
+        p = component_p_values(values, spectrum, (dof, varying))
         excess = excess_correlation(spectrum, squares, dof, max(k, min(_BULK_FROM, len(spectrum.values) // 10)))
     else:
         scores = right.respond(problem.start.T[None], [Penalty.none(k)])[1][0].T
@@ -59,9 +60,7 @@ def select_by_tests(
     if spectrum is not None and spectrum.is_exact and (p[~outlying] > level).any():
         tried = ~outlying
         strongest = select_in_pca(right, scores[:, tried], v[:, tried], dof, _CLUSTER_RATE).strongest
-        clusters = cluster_p_values(
-            strongest, excess_correlation(spectrum, squares, dof, k), np.count_nonzero(squares), dof
-        )
+        clusters = cluster_p_values(strongest, excess_correlation(spectrum, squares, dof, k), varying, dof)
         p[tried] = np.minimum(p[tried], clusters)
     verdicts = np.select([p > level, outlying], [_NOISE, _OUTLIERS], _PASSED).astype(object)
     passed = verdicts == _PASSED
