@@ -19,6 +19,8 @@ from moss_ooc.messages import counted, warn
 _RADII = 100
 # Kaufman and Rousseeuw's bound for "no substantial structure".
 _WEAKEST_SILHOUETTE = 0.25
+# A share of the best silhouette, and a ratio of radii.
+_NEARLY_BEST, _LASTING_RANGE = 0.9, 1.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +37,8 @@ class Clusters:
         "silhouette" or "homogeneity", and its value: NaN with fewer than two clusters.
     tuning
         For each radius tried: ``radius``, ``clusters``, the share ``unassigned``, ``score`` and ``chosen``.
+    embedding
+        The map that was clustered, if it was one.
     """
 
     labels: pd.Series
@@ -43,6 +47,7 @@ class Clusters:
     criterion: str
     score: float
     tuning: pd.DataFrame | None = None
+    embedding: Embedding | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -114,7 +119,8 @@ def cluster(
         min_size = max(2, min(10, n // 4), n // 2000)
     min_size = inputs.check_count(min_size, "min_size", 2 if method == "hdbscan" else 1)
     # t-SNE inflates large groups and draws small ones together, so a map's own silhouette prefers wrong partitions.
-    space = points.points if isinstance(points, Embedding) else values
+    embedding = points if isinstance(points, Embedding) else None
+    space = values if embedding is None else embedding.points
     judge = Silhouette(space, rng) if annotations is None else Homogeneity(inputs.annotations(ids, annotations), rng)
 
     tree, tuning, chosen = DensityTree(values, min_samples), None, None
@@ -135,7 +141,7 @@ def cluster(
             codes = np.zeros(n, int)
     labels = pd.Series(codes + 1, pd.Index(ids.astype(object), dtype=object, name="sample"), name="cluster")
     criterion = "silhouette" if annotations is None else "homogeneity"
-    return Clusters(labels, method, chosen, criterion, judge(codes) if codes.max() > 0 else np.nan, tuning)
+    return Clusters(labels, method, chosen, criterion, judge(codes) if codes.max() > 0 else np.nan, tuning, embedding)
 
 
 def _checked_radii(radius: Any) -> np.ndarray:
@@ -165,6 +171,18 @@ def _tuned(
         previous = codes
     table = pd.DataFrame(rows, columns=["radius", "clusters", "unassigned", "score"]).assign(chosen=False)
     if table["score"].max() > (_WEAKEST_SILHOUETTE if isinstance(judge, Silhouette) else 0):
+        candidates = _finest_of_the_best(table) if isinstance(judge, Silhouette) else table
         # Of equally good radii the largest, which splits the least.
-        table.loc[table["score"][::-1].idxmax(), "chosen"] = True
+        table.loc[candidates["score"][::-1].idxmax(), "chosen"] = True
     return table
+
+
+def _finest_of_the_best(table: pd.DataFrame) -> pd.DataFrame:
+    """The radii with the best number of clusters, or with a larger one that lasts and scores nearly as well.
+
+    The mean silhouette hardly changes when a small island joins a large group, and may even rise.
+    """
+    good = table[table["score"] >= _NEARLY_BEST * table["score"].max()]
+    radii = good.groupby("clusters")["radius"]
+    lasting = (radii.max() > _LASTING_RANGE * radii.min()).loc[lambda lasts: lasts].index
+    return good[good["clusters"] == max([good["clusters"][good["score"][::-1].idxmax()], *lasting])]

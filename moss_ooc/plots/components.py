@@ -88,5 +88,7 @@ def sparsity_path(fit: Fit, side: str | None = None, *, ax: Axes | None = None) 
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.margins(0.08)
-    style.label(ax, f"{' or '.join(sides).capitalize()} kept in each component", "Explained variance (PEV)")
+    style.label(
+        ax, f"{' or '.join(sides).capitalize()} kept in each component", "Explained variance, % of the best (PEV)"
+    )
     return ax

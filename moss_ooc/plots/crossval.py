@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from moss_ooc.blocks.block import as_text
 from moss_ooc.crossval import verdicts
+from moss_ooc.explore import inputs
 from moss_ooc.messages import examples
-from moss_ooc.plots import style
+from moss_ooc.plots import marks, style
 
 if TYPE_CHECKING:
     from moss_ooc.crossval.resampling import Bootstrap
@@ -28,16 +30,24 @@ _VERDICT_COLOURS = {
 
 
 def contributions(
-    result: CrossValidation, component: int = 1, *, blocks: Sequence[str] | None = None, ax: Any = None
+    result: CrossValidation,
+    component: int = 1,
+    *,
+    blocks: Sequence[str] | None = None,
+    labels: Any = None,
+    ax: Any = None,
 ) -> np.ndarray:
     """One block's contributions against another's: from the full fit, and beside it held out.
 
-    A line on the left that becomes a cloud on the right is overfitting. Samples in ``result.swaps`` are ringed.
+    A line on the left that becomes a cloud on the right is overfitting. Samples in ``result.swaps`` are ringed
+    in the pairs of the block that disagrees.
 
     Parameters
     ----------
     blocks
         Draw only the pairs among these.
+    labels
+        Classes to colour the samples by, such as subtypes or ``result.folds``.
     ax
         Two Axes for each pair, or one to divide.
 
@@ -53,18 +63,23 @@ def contributions(
     grid = np.array(style.panels(2 * len(pairs), ax, 2 * across, (3.0, 2.7) if across < 4 else (2.2, 2.1)))
     table = result.correlations.query("component == @component").set_index(["block_a", "block_b"])
     names = dict(zip(result.blocks, style.texts(result.blocks, 24 if across < 4 else 16), strict=True))
-    suspects = result.folds.index.isin(result.swaps["sample"])
+    classes = None if labels is None else marks.few(inputs.groups_of(as_text(result.sample_ids), labels))
     for (a, b), row in zip(pairs, grid.reshape(-1, 2), strict=True):
+        # The blame may also be shared, as "a or b".
+        elsewhere = result.swaps["block"].isin(set(result.blocks) - {a, b})
+        suspects = result.folds.index.isin(result.swaps["sample"][~elsewhere])
         for own, side, title in zip(row, ("full", "cv"), ("Full", "Held out"), strict=True):
             x, y = getattr(result, side).sel(block=[a, b], component=component).values
-            _points(own, x, y)
+            _points(own, x, y, None if classes is None else classes.codes)
             look = style.point_look(suspects.sum()) | {"s": 50, "linewidths": 0.9}
-            own.scatter(x[suspects], y[suspects], facecolors="none", edgecolors=style.ORANGE, **look)
+            own.scatter(x[suspects], y[suspects], facecolors="none", edgecolors=style.INK, **look)
             style.label(own, names[a], names[b], f"{title}: r = {table.loc[(a, b), side]:.2f}")
         row[1].sharex(row[0])
         row[1].sharey(row[0])
         row[0].update_datalim(row[1].dataLim)
         row[0].autoscale()
+    if classes is not None:
+        style.class_legend(grid[2 * across - 1], np.unique(classes.codes), classes.names, classes.title)
     return grid.reshape(-1, 2)
 
 
@@ -88,8 +103,7 @@ def comparison(
             own.axline((0, 0), slope=1, color=style.FAINT, linewidth=1, zorder=0)
         style.label(own, "Full", "Held out", f"{title}: r = {table[name]:.2f}")
     if by_fold:
-        keys = [style.key(style.colour(code), style.marker(code)) for code in range(len(folds))]
-        style.legend(grid[columns - 1], keys, folds, "Fold")
+        style.class_legend(grid[columns - 1], np.arange(len(folds)), list(folds), "Fold")
     return np.array(grid)
 
 

@@ -72,6 +72,6 @@ def overlap(fit: Fit, *, blocks: str | Iterable[str] | None = None, ax: Axes | N
     ticks = np.arange(0, k, -(-k // 20))
     ax.set_xticks(ticks, ticks + 1)
     ax.set_yticks(ticks, ticks + 1)
-    style.colour_bar(ax, image, "Share of the smaller selection")
+    style.colour_bar(ax, image, "Share of the smaller")
     style.label(ax, "Component", "Component", "Features in common")
     return ax

@@ -98,7 +98,7 @@ def signatures(table: pd.DataFrame, *, top: int = 24, ax: Axes | None = None) ->
         ax.scatter(mean[:, code], y, s=16, color=style.colour(code), marker=style.marker(code), zorder=3)
     _name_rows(ax, features)
     ax.set_ylim(len(features) - 0.5, -0.5)
-    style.legend(ax, [style.key(style.colour(code), style.marker(code)) for code in range(len(groups))], groups)
+    style.class_legend(ax, np.arange(len(groups)), groups, "Group")
     style.label(ax, "Group mean and interval (SD from the overall mean)")
     return ax
 
@@ -137,18 +137,25 @@ def _leading(features: pd.DataFrame, top: int) -> pd.DataFrame:
 
 
 def _name_rows(ax: Axes, features: pd.DataFrame) -> None:
+    """Features on the left. If they come from several components, lines divide them, numbered on the right."""
     names = style.texts(features["feature"], 24)
     if features["block"].nunique() > 1:
         names = [f"{name} · {block}" for name, block in zip(names, style.texts(features["block"], 12), strict=True)]
     ax.set_yticks(range(len(features)), names)
+    if features["component"].nunique() > 1:
+        for row in np.flatnonzero(np.diff(features["component"])):
+            ax.axhline(row + 0.5, color=style.INK, linewidth=0.7)
+        middles = pd.Series(range(len(features))).groupby(features["component"].to_numpy()).mean()
+        right = ax.secondary_yaxis("right")
+        right.set_ticks(middles.to_numpy(), middles.index)
+        right.tick_params(length=0, labelsize=style.SMALL)
+        right.set_ylabel("Component", fontsize=style.SMALL)
+        right.spines[:].set_visible(False)
 
 
 def _values(ax: Axes, features: pd.DataFrame, values: np.ndarray) -> None:
-    """Features in rows, with a line between those of different components."""
     colours = colormaps[style.DIVERGING].with_extremes(bad="#BBBBBB")
     image = ax.imshow(values, colours, aspect="auto", interpolation="nearest", vmin=-_COLOUR_RANGE, vmax=_COLOUR_RANGE)
-    for row in np.flatnonzero(np.diff(features["component"])):
-        ax.axhline(row + 0.5, color=style.INK, linewidth=0.7)
     _name_rows(ax, features)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)

@@ -42,6 +42,8 @@ def grid(ax: Axes, shades: np.ndarray, words: Callable[[int, int], str], most_wo
         for (row, column), shade in np.ndenumerate(shades):
             ink = "white" if shade > 0.55 else style.INK
             ax.text(column, row, words(row, column), ha="center", va="center", fontsize=style.SMALL, color=ink)
+        ax.hlines(np.arange(1, len(shades)) - 0.5, -0.5, shades.shape[1] - 0.5, color="white", linewidth=1.5)
+        ax.vlines(np.arange(1, shades.shape[1]) - 0.5, -0.5, len(shades) - 0.5, color="white", linewidth=1.5)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     return image

@@ -110,6 +110,8 @@ def legend(ax: Axes, handles: Sequence[Artist], names: Iterable[object], title: 
         title=None if title is None else text(title, 24),
         loc="upper left",
         bbox_to_anchor=(1.0, 1.0),
+        # Clear of a second axis on the right.
+        borderaxespad=3.5 if ax.child_axes else 0.5,
         ncols=max(1, ceil(len(handles) / rows)),
         frameon=False,
         fontsize=SMALL,
@@ -137,6 +139,17 @@ def block_legend(ax: Axes, blocks: Sequence[str], shown: Iterable[str]) -> None:
     legend(ax, [key(colour(blocks.index(name))) for name in names], names, "Block")
 
 
+def class_legend(
+    ax: Axes, present: np.ndarray, names: Sequence[object], title: object, unassigned: str = "no label"
+) -> None:
+    """A key to the classes whose codes are `present`, with -1 for samples that have none."""
+    handles = [key(colour(code), marker(code)) for code in present[present >= 0]]
+    entries = [names[code] for code in present[present >= 0]]
+    if (present < 0).any():
+        handles, entries = [*handles, key("#BBBBBB", "o")], [*entries, unassigned]
+    legend(ax, handles, entries, title)
+
+
 def colour_bar(ax: Axes, mapped: Any, title: str) -> None:
     bar = ax.figure.colorbar(mapped, ax=ax, fraction=0.04, pad=0.02, aspect=18, shrink=0.7)
     bar.set_label(title, fontsize=SMALL)
@@ -146,7 +159,7 @@ def colour_bar(ax: Axes, mapped: Any, title: str) -> None:
 
 def whole_ticks(ax: Axes) -> None:
     """Whole numbers on the x axis, as for components."""
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
 def nothing(ax: Axes, message: str) -> Axes:
@@ -182,11 +195,7 @@ def scatter(
         shade, shape = ("#BBBBBB", "o") if code < 0 else (colour(code), marker(code))
         ax.scatter(x[index], y[index], color=shade, marker=shape, **look)
     if codes is not None and show_legend:
-        handles = [key(colour(code), marker(code)) for code in present[present >= 0]]
-        entries = [names[code] for code in present[present >= 0]]
-        if (present < 0).any():
-            handles, entries = [*handles, key("#BBBBBB", "o")], [*entries, unassigned]
-        legend(ax, handles, entries, title)
+        class_legend(ax, present, names, title, unassigned)
 
 
 def point_look(count: int) -> dict[str, Any]:

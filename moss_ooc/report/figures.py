@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 
 from moss_ooc import plots
 from moss_ooc.explore import inputs
-from moss_ooc.report.findings import Findings, groups_in_data
+from moss_ooc.plots import style
+from moss_ooc.report.findings import Findings, groups_in
 
 # Text stays text, so that the browser's fonts cover every script. The salt makes the bytes repeatable.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "moss_ooc"}
@@ -29,7 +30,7 @@ def figures(found: Findings) -> dict[str, str]:
         size = (9.5, 5.8) if found.has_many_classes else (6.0, 4.2)
         drawn["scores"] = _image(partial(plots.scores, fit, colours), *size)
         if found.data is not None:
-            groups = groups_in_data(found)
+            groups = groups_in(found, found.data)
             leading = range(1, min(fit.n_components, 3) + 1)
             drawn["heatmap"] = _image(partial(plots.heatmap, fit, found.data, groups, leading), 9.5, 6.4)
         if found.embedding is not None:
@@ -40,8 +41,9 @@ def figures(found: Findings) -> dict[str, str]:
     if cv is not None and len(cv.correlations):
         drawn["overfitting"] = _image(partial(plots.overfitting, cv), 5.2, 3.0)
         pair = cv.correlations.query("component == 1").sort_values("full", key=abs).iloc[-1]
-        contributions = partial(plots.contributions, cv, blocks=[pair["block_a"], pair["block_b"]])
-        drawn["contributions"] = _image(contributions, 5.6, 3.0)
+        few = found.groups is not None and found.groups.nunique() <= len(style.PALETTE) and found.validates_fit
+        blocks, labels = [pair["block_a"], pair["block_b"]], groups_in(found, cv) if few else None
+        drawn["contributions"] = _image(partial(plots.contributions, cv, blocks=blocks, labels=labels), 5.6 + few, 3.0)
     return drawn
 
 

@@ -43,10 +43,13 @@ class Findings:
     data: Omics | None = None
     labels: pd.DataFrame = field(default_factory=pd.DataFrame)
     groups: pd.Series | None = None
-    embedding: Embedding | None = None
     clusters: Clusters | None = None
     associations: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def embedding(self) -> Embedding | None:
+        return None if self.clusters is None else self.clusters.embedding
 
     @property
     def has_many_classes(self) -> bool:
@@ -81,8 +84,7 @@ def gather(fit: Fit | None, cv: CrossValidation | None, data: Any, labels: Any, 
             found.notes.append("No component selects anything, so there is nothing to cluster.")
         return found
     if clusters is True:
-        found.embedding = explore.embed(fit)
-        found.clusters = explore.cluster(found.embedding)
+        found.clusters = explore.cluster(explore.embed(fit))
     elif clusters is not False and clusters is not None:
         found.clusters = clusters
     columns = [column for _, column in found.labels.items()]
@@ -154,11 +156,11 @@ def method_tables(fit: Fit) -> dict[str, tuple[str, pd.DataFrame]]:
     return tables
 
 
-def groups_in_data(found: Findings) -> pd.Series | None:
-    """The groups in the order of the data, which may hold more or fewer samples than the fit."""
-    if found.groups is None or found.data is None:
+def groups_in(found: Findings, other: Omics | CrossValidation | None) -> pd.Series | None:
+    """The groups in the order of the data or the cross-validation, which may hold other samples than the fit."""
+    if found.groups is None or other is None:
         return None
-    return found.groups.reindex(pd.Index(as_text(found.data.sample_ids).astype(object), dtype=object))
+    return found.groups.reindex(pd.Index(as_text(other.sample_ids).astype(object), dtype=object))
 
 
 def _loadings(fit: Fit) -> dict[str, tuple[str, pd.DataFrame | None]]:
@@ -171,7 +173,7 @@ def _loadings(fit: Fit) -> dict[str, tuple[str, pd.DataFrame | None]]:
 
 
 def _signatures(fit: Fit, found: Findings) -> pd.DataFrame | None:
-    groups = groups_in_data(found)
+    groups = groups_in(found, found.data)
     if groups is None:
         return None
     return explore.signatures(fit, found.data, groups, top=_SIGNATURE_FEATURES)

@@ -58,7 +58,8 @@ def write_report(
         Classes or measurements: a path, Series or DataFrame (by sample ID), or a sequence. Every column is tested.
         The first column of classes colours the figures.
     clusters
-        True makes a t-SNE map and clusters it, which takes most of the time. Or give `Clusters`.
+        True makes a t-SNE map and clusters it, which takes most of the time. Or give `Clusters`;
+        those of a map bring it along.
     title, command
         The page's heading, and the command line to show under how to repeat the run.
     overwrite
@@ -152,7 +153,8 @@ def _cv_parts(cv: CrossValidation | None) -> dict[str, Any]:
     prediction = None if cv.prediction is None else cv.prediction.rename(columns={"n_components": "components"})
     return {
         "cv_heading": heading,
-        "cv_findings": findings,
+        # The page has the table that this points Python users to.
+        "cv_findings": [(sentence.replace(": see .swaps", ""), under) for sentence, under in findings],
         "prediction": None if prediction is None else Table.of(prediction.rename(columns=_heading)),
         "swaps": Table.of(cv.swaps.rename(columns=_heading), names=2, most=10),
     }

@@ -88,7 +88,7 @@ def test_annotations_choose_a_finer_radius_than_the_silhouette():
     assert adjusted_rand_score(truth, mo.explore.cluster(points, annotations=truth).labels) > 0.97
 
 
-@pytest.mark.parametrize(("seed", "select"), [(0, None), (1, None), (2, None), (3, "auto"), (4, 400)])
+@pytest.mark.parametrize(("seed", "select"), [(0, None), (1, None), (2, None), (3, "auto"), (4, 400), (5, 50)])
 def test_moss_example_is_recovered_by_default(seed, select):
     pytest.importorskip("openTSNE")
     data, truth = moss_example(seed)
@@ -110,6 +110,15 @@ def test_many_samples_need_memory_in_proportion(method):
     assert peak < 1000 * len(points)
     assert found.n_clusters == 3
     assert adjusted_rand_score(truth, found.labels) > 0.99
+
+
+def test_a_small_island_is_kept_though_the_silhouette_prefers_to_absorb_it():
+    points, truth = blobs([460, 20, 20], d=3, gap=0)
+    points[truth == 1, 0] += 8
+    points[truth == 2, 1] += 12
+    assert silhouette_samples(points, truth == 2).mean() > silhouette_samples(points, truth).mean()
+
+    assert adjusted_rand_score(truth, mo.explore.cluster(points).labels) > 0.97
 
 
 def test_units_do_not_change_the_partition():

@@ -151,3 +151,30 @@ def test_thirty_classes_and_similar_names_stay_distinct():
 def test_a_component_that_the_fit_lacks_is_refused():
     with pytest.raises(ValueError, match="has 2 components, numbered from 1"):
         mo.plots.scores(mo.pca(grouped()[0], 2), components=(0, 1), ax=new_axes())
+
+
+def test_heatmap_numbers_the_rows_of_each_component():
+    data, labels = grouped()
+    fit = mo.pca(data, 2, select_features=8)
+    strongest = fit.selected().sort_values("loading", key=abs).groupby("feature")["component"].last()
+
+    ax = mo.plots.heatmap(fit, data, labels, ax=new_axes())
+
+    of_row = np.array([strongest[tick.get_text().split(" · ")[0]] for tick in ax.get_yticklabels()])
+    marks = {tick.get_text(): tick.get_position()[1] for tick in ax.child_axes[0].get_yticklabels()}
+    assert marks == {str(number): np.flatnonzero(of_row == number).mean() for number in (1, 2)}
+
+
+def test_contributions_are_coloured_by_id_and_ring_only_the_block_that_disagrees():
+    data, labels = grouped(blocks=("a", "b", "c"), p=150)
+    data["c"].iloc[[0, 1]] = data["c"].iloc[[1, 0]].to_numpy()
+    cv = mo.cross_validate(mo.pca, data, 3, n_components=2)
+
+    grid = mo.plots.contributions(cv, labels=labels[::-1], ax=new_axes())
+
+    full = cv.full.sel(block=["a", "b"], component=1).to_pandas().T
+    for points, name in zip(grid[0, 0].collections, ("Basal", "Her2", "LumA"), strict=False):
+        np.testing.assert_allclose(points.get_offsets(), full[labels == name])
+    assert [len(ax.collections[-1].get_offsets()) for ax in grid[:, 0]] == [0, 2, 2]
+    of_two = mo.cross_validate(mo.pca, {"a": data["a"], "c": data["c"]}, 3, n_components=2)
+    assert len(mo.plots.contributions(of_two, ax=new_axes())[0, 0].collections[-1].get_offsets()) == 2

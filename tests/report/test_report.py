@@ -185,3 +185,22 @@ def test_breast_tumours_show_basal_against_luminal_at_a_glance(shared, tmp_path,
     assert re.search("Component 1 separates (Basal from LumA|LumA from Basal)", glance)
     assert re.search("Towards LumA:[^:]*(ER-alpha|GATA3)", glance)
     assert re.search("Towards Basal:[^:]*(Cyclin|CCNA2)", glance)
+
+
+def test_clusters_of_a_map_bring_it_into_the_report(tmp_path):
+    pytest.importorskip("openTSNE")
+    fit = mo.pca(grouped()[0], 2)
+    embedding = mo.explore.embed(fit, starts=1)
+
+    page = write_report(tmp_path, fit, clusters=mo.explore.cluster(embedding))
+
+    assert "A t-SNE map" in words(page)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "clusters.csv")[["x", "y"]], embedding.coordinates)
+
+
+def test_cross_validation_of_unnamed_samples_may_hold_more_than_its_fit(tmp_path):
+    data, labels = grouped()
+    data, labels = {name: block.to_numpy() for name, block in data.items()}, [None, *labels[1:]]
+    cv = mo.cross_validate(mo.lda, data, 3, labels=labels)
+
+    assert "Component 1 separates" in words(write_report(tmp_path, cv=cv, data=data, labels=labels))
