@@ -74,7 +74,7 @@ class Analysis:
     data: Omics
     keywords: dict[str, Any]
     sampling: dict[str, Any]
-    seed: dict[str, int]
+    seed: dict[str, Any]
     inputs: Inputs
     presentation: Presentation
     output: Output | None

@@ -89,7 +89,7 @@ class Inputs:
     @property
     def paths(self) -> list[str]:
         lists = [value for own in self._options.values() for value in own.values() if isinstance(value, IdFile)]
-        others = [*self.tables.values(), *lists]
+        others: list[values.Table | IdFile] = [*self.tables.values(), *lists]
         return [path for paths in self.blocks.values() for path in paths] + [other.path for other in others]
 
     def check_block_names(self) -> None:
@@ -134,10 +134,10 @@ class Inputs:
             self.tables["covariates"] = self.tables["covariates"]._replace(columns=fitted["covariates"])
         return self.omics(join=fitted["join"])
 
-    def table(self, name: str, sample_ids: np.ndarray) -> pd.DataFrame | None:
+    def table(self, name: str, sample_ids: np.ndarray | None) -> pd.DataFrame | None:
         return self._read(name, sample_ids) if name in self.tables else None
 
-    def column(self, name: str, sample_ids: np.ndarray) -> pd.Series | None:
+    def column(self, name: str, sample_ids: np.ndarray | None) -> pd.Series | None:
         """A table of which exactly one column is needed."""
         table = self.table(name, sample_ids)
         if table is not None and table.shape[1] != 1:
@@ -152,6 +152,8 @@ class Inputs:
 
         path, columns = self.tables[name]
         table = read_sample_table(path, known_samples=known, columns=columns, **self._options[name])
+        if not table.shape[1]:
+            raise ValueError(f"{path} has no column beside the IDs. Add the values for --{name}.")
         # As categories, labels that look like numbers stay labels when the table is read again.
         for column in table.columns[table.dtypes == "object"]:
             table[column] = table[column].astype("category")

@@ -74,13 +74,13 @@ class Parser(argparse.ArgumentParser):
                     section.add_argument(option.flag, action=action, type=parse, metavar=option.metavar, help=text)
 
     def read(self, arguments: list[str]) -> argparse.Namespace:
+        # The value of a misspelt flag may be a credential, which argparse would repeat or take for a path.
+        for flag in (word.partition("=")[0] for word in arguments if word.startswith("--")):
+            if flag not in (*self.flags, "--help", "--"):
+                self.error(f"{flag} is not an option of this command{suggestion(flag, self.flags)}")
         args, unknown = self.parse_known_intermixed_args(arguments)
         if unknown:
-            # Only the flag is shown: the value of a misspelt one may be a credential.
-            word = next((word.partition("=")[0] for word in unknown if word.startswith("-")), None)
-            if word is None:
-                self.error(f"{unknown[0]} follows no option. Give each block its own --block, and quote patterns")
-            self.error(f"{word} is not an option of this command{suggestion(word, self.flags)}")
+            self.error(f"{unknown[0]} is not expected here. Give each block its own --block, and quote patterns")
         for option in self.options:
             needs = [flag for flag in option.needs if flag in self.flags]
             if value_of(args, option.flag) is not None and needs and all(value_of(args, f) is None for f in needs):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import atexit
 import gc
+import os
 import signal
 import sys
 import warnings
@@ -13,7 +14,7 @@ from importlib import import_module
 
 from moss_ooc.cli.console import PROGRAM, Console, say, silence
 from moss_ooc.cli.parsing import Parser, UsageError, suggestion
-from moss_ooc.cli.signals import stoppable
+from moss_ooc.cli.signals import end_by, stoppable
 from moss_ooc.version import __version__
 
 # Each is a module of `commands`, with USAGE, EXAMPLES, `describe(parser)` and `run(args, console)`.
@@ -69,6 +70,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if signals or isinstance(error, KeyboardInterrupt):
             number = signal.Signals(signals[0] if signals else signal.SIGINT)
             console.tell("stopped", f"by {number.name}. Unfinished output was removed.")
+            if argv is None and os.name == "posix":
+                end_by(number)
             return _SIGNALLED + number
         console.tell("error", _explained(error))
         return _MISUSED if isinstance(error, UsageError) else _FAILED

@@ -5,10 +5,12 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from moss_ooc.cli import values
 from moss_ooc.cli.console import SECRET_FLAG
 from moss_ooc.cli.parsing import Group, Option, UsageError
+from moss_ooc.cli.signals import leave_stopping_to_parent
 
 LIMITS = Group(
     "limits",
@@ -53,7 +55,23 @@ def resources(args: Namespace) -> Iterator[None]:
             with ScratchFolder():
                 pass
         if cluster:
-            from moss_ooc.engine.cluster import connect
-
-            stack.enter_context(connect(**cluster))
+            stack.enter_context(_connected(cluster))
         yield
+
+
+@contextmanager
+def _connected(cluster: dict[str, Any]) -> Iterator[None]:
+    """When the user stops the job, Dask's log of the tasks that it abandons is no news."""
+    import logging
+
+    from moss_ooc.engine.cluster import connect
+
+    with ExitStack() as afterwards, connect(**cluster) as client:
+        if client is not None and "workers" in cluster:
+            client.run(leave_stopping_to_parent)
+        try:
+            yield
+        except KeyboardInterrupt:
+            afterwards.callback(logging.disable, logging.root.manager.disable)
+            logging.disable()
+            raise

@@ -38,7 +38,8 @@ def result_stores(path: str, access: Mapping[str, Any] | None) -> list[str]:
 def load_saved(paths: Iterable[str], access: Mapping[str, Any] | None, *, fit_only: bool = False) -> Saved:
     from moss_ooc.methods.fit import load
 
-    saved, found = Saved(), {}
+    saved = Saved()
+    found: dict[str, str] = {}
     for path in paths:
         if not (stores := result_stores(path, access)):
             raise FileNotFoundError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -33,6 +34,21 @@ def uninterrupted() -> Iterator[None]:
         yield
     if held:
         signal.raise_signal(held[0])
+
+
+def end_by(number: int) -> None:
+    """End this process by the signal itself, so that a shell loop stops too and no running task is waited for."""
+    # Scratch folders go in these finalisers. A usual exit would reach them only after Dask's last task.
+    weakref.finalize._exitfunc()  # type: ignore[attr-defined]
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def leave_stopping_to_parent() -> None:
+    """For our own workers, which a terminal's Ctrl-C reaches too: each would log how its tasks were cut short."""
+    import logging
+
+    signal.signal(signal.SIGINT, lambda *_: logging.disable())
 
 
 @contextmanager

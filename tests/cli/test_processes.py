@@ -13,13 +13,14 @@ import moss_ooc as mo
 from tests.cli.helpers import BOTH, FIT, assert_same_fit
 from tests.cluster.processes import environment
 
-# The real program, which waits for a signal once the checkpoint holds a finished pass.
+# The real program, which waits for a signal once the checkpoint holds a finished pass. The thread is a long task.
 PAUSING = """
-import runpy, time
+import runpy, threading, time
 from moss_ooc.engine.checkpoint import Checkpoint
 answer = Checkpoint.answer
 def pausing(*given):
     answer(*given)
+    threading.Thread(target=time.sleep, args=[100]).start()
     print("paused", flush=True)
     time.sleep(100)
 Checkpoint.answer = pausing
@@ -64,7 +65,7 @@ def test_a_stopped_fit_leaves_only_its_checkpoint_and_resumes(cli, blocks, stop)
         finally:
             process.kill()
 
-    assert process.returncode == 128 + stop
+    assert process.returncode == -stop
     assert said.splitlines()[-1].startswith(f"moss-ooc: stopped: by {stop.name}") and "Traceback" not in said
     assert not Path("run").exists() and not any(Path("scratch").iterdir())
 

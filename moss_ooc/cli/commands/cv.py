@@ -71,7 +71,7 @@ def run(args: Namespace, console: Console) -> None:
         if job.output is None:
             console.show(job.plan_text(folds=folds))
             return
-        keywords = {"folds": folds} | job.sampling | _SCALING.given(args) | job.seed | job.keywords
+        keywords: dict[str, Any] = {"folds": folds, **job.sampling, **_SCALING.given(args), **job.seed, **job.keywords}
         with job.resumable():
             cv = cross_validate(job.method, job.data, **keywords)
         assert cv.fit is not None

@@ -64,4 +64,4 @@ def run(args: Namespace, console: Console) -> None:
         job.output.save({"fit.zarr": fit})
         if not args.quiet:
             console.show(fit_text(fit) + ("" if draws is None else f"\n{draws}"))
-        job.presentation.write(job.output, fit, None, job.data, draws and {"bootstrap": draws.table()})
+        job.presentation.write(job.output, fit, None, job.data, {"bootstrap": draws.table()} if draws else {})

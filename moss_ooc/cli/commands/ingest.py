@@ -43,7 +43,8 @@ def run(args: Namespace, console: Console) -> None:
     from moss_ooc.cli.output import lies_in
     from moss_ooc.prepare.ingest import ingest
 
-    *sources, store = [*args.paths, *filter(None, [args.out])]
+    paths: list[str] = [*args.paths, args.out] if args.out else args.paths
+    *sources, store = paths
     if not sources:
         raise UsageError("Name the store after the input, as in: moss-ooc ingest rna.csv rna.zarr.")
     target = Location(store)
