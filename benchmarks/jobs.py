@@ -36,8 +36,8 @@ def _inputs(spec: Spec) -> dict[str, Any]:
     """The stores' paths, or their values in memory in the order that ``spec["in_memory"]`` names."""
     if not spec.get("in_memory"):
         return spec["blocks"]
-    arrays = {name: mo.open_block(path).to_xarray().values for name, path in spec["blocks"].items()}
-    return {name: np.asarray(values, order=spec["in_memory"]) for name, values in arrays.items()}
+    arrays = {name: mo.open_block(path).to_xarray() for name, path in spec["blocks"].items()}
+    return {name: array.copy(data=np.asarray(array, order=spec["in_memory"])) for name, array in arrays.items()}
 
 
 def _forget_cached_files(spec: Spec) -> None:
@@ -70,7 +70,8 @@ def _load_code(spec: Spec, stack: ExitStack) -> None:
     kinds = spec.get("simulation", {}).get("kinds")
     tiny = mo.simulate(folder, 60, dict.fromkeys(spec["blocks"], 60), kinds=kinds, n_active=20)
     for _ in range(1 + 3 * spec.get("workers", 0)):
-        repr(mo.pca(tiny.blocks, 2, select_features=5))
+        mo.pca(tiny.blocks, 2, select_features="auto")
+        repr(mo.pca(tiny.blocks, 2, select_features=5).scores)
 
 
 def transform(spec: Spec, stack: ExitStack) -> Work:

@@ -158,7 +158,8 @@ def genotypes(bench: Bench, table: Table) -> None:
         command = ["fit", "--block", f"snp={bed}.bed", "--components", 10, "--out", out, "--overwrite"]
         ours = table.add(job, "moss-ooc fit --no-report", bench.command_line(*command, "--no-report", repeats=3))
         table.add(job, "moss-ooc fit", bench.command_line(*command, repeats=3))
-        pcaone = bench.peer("PCAone", "-b", bed, "-k", 10, "-m", 1, "-S", "-n", bench.threads, "-o", bed)
+        out_of_core = [] if bench.quick else ["-m", 1]
+        pcaone = bench.peer("PCAone", "-b", bed, "-k", 10, *out_of_core, "-S", "-n", bench.threads, "-o", bed)
         table.add_peer(job, "PCAone", pcaone, ours, 4)
         plink = bench.peer("plink2", "--bfile", bed, "--pca", 10, "approx", "--threads", bench.threads, "--out", bed)
         table.add_peer(job, "plink2 --pca approx", plink, ours)

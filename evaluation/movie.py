@@ -1,6 +1,6 @@
 """The studies behind Figures 3 to 5 of the MOVIE paper, on simulated blocks or on your own.
 
-python evaluation/movie.py --out movie/ [--block rna=rna.csv --block mirna=mirna.csv] [--quick]
+python -m evaluation.movie --out movie/ [--block rna=rna.csv --block mirna=mirna.csv] [--quick]
 """
 
 from __future__ import annotations

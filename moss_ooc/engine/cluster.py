@@ -185,8 +185,9 @@ class Cluster:
     def _refuse_unseen(self, sources: dict[Source, None]) -> None:
         """A worker reports a path that it cannot see as missing or damaged data, which would mislead."""
         for source in sources:
-            blind = {} if _problem(source) else self.blind_to(source)
-            for address, problem in blind.items():
+            blind = self.blind_to(source)
+            if blind and not _problem(source):
+                address, problem = next(iter(blind.items()))
                 subject = f"Block {self.names[source]!r}" if source in self.names else "The input"
                 raise FileNotFoundError(
                     f"{subject} can be read here, but the worker at {address} cannot see it. Put the data, and the "

@@ -38,6 +38,9 @@ class Tiling:
         cell_bytes = source.cell_bytes if source.packed else source.compute_dtype.itemsize
         # Genotypes are small enough for whole rows, which a .bed file gives in one read.
         width = TILE_SAMPLES * (16 if source.packed else 1)
+        if source.sample_edges is not None:
+            # Joining stored pieces costs a copy, so it stops at a tile's size.
+            width = min(width, 1 + int(TILE_BYTES / (_FEATURES_PER_TILE[0] * cell_bytes)))
         width = -(-n_samples // -(-n_samples // width) // 192) * 192
         samples = edges_about(source.sample_edges, n_samples, width)
         height = int(np.clip(TILE_BYTES / (cell_bytes * np.diff(samples).max()), *_FEATURES_PER_TILE))
@@ -48,10 +51,6 @@ class Tiling:
     @property
     def strip_bytes(self) -> float:
         return float(np.diff(self.features).max() * self.samples[-1] * self.cell_bytes)
-
-    @property
-    def slab_bytes(self) -> float:
-        return float(np.diff(self.samples).max() * self.features[-1] * self.cell_bytes)
 
     @property
     def read_bytes(self) -> float:

@@ -62,7 +62,8 @@ def leading_eigen(
     capacity = int(np.clip(memory / (8 * size * width) - 5, 3, _BLOCKS_KEPT)) * width
     basis = np.empty((min(capacity, size), size))
     projected = np.zeros((len(basis), len(basis)))
-    block, used, history = orthonormal(start), 0, []
+    block, used = orthonormal(start), 0
+    history: list[float] = []
     while True:
         new = slice(used, used + block.shape[1])
         basis[new], used = block.T, new.stop

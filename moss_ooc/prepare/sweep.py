@@ -172,7 +172,7 @@ def _task_bytes(reading: _Reading, tiling: Tiling, group: dict[int, Visit]) -> f
     return (
         tiling.read_bytes
         + (tiling.strip_bytes if reading.keep and len(reading.samples) > 1 else 0)
-        + columns * n_stored * reading.source.compute_dtype.itemsize
+        + columns * (n_stored * reading.source.compute_dtype.itemsize + 24 * height)
         + _SUM_COPIES * sum(visit.sum_bytes for visit in group.values())
         + 2 * min(max(_EMITTED_BYTES, emitted * height), emitted * reading.source.shape[0])
         + 2 * min(DENSE_BYTES, 8 * height * n_stored)

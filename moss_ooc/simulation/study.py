@@ -17,6 +17,7 @@ from moss_ooc.simulation.sources import Continuous, Genotypes, Recipe
 
 _DTYPES = {"float32": np.float32, "float64": np.float64, "counts": np.uint16}
 KINDS = (*_DTYPES, "genotypes")
+STRENGTHS = tuple(1.5 + 4 * 0.72**k for k in range(8))
 _FST = (0.03, 0.002)
 _NO_DRIFT = 1e-9
 
@@ -58,7 +59,7 @@ def simulate(
     n_features: Mapping[str, int],
     *,
     kinds: Mapping[str, str] | None = None,
-    strengths: Sequence[float] = tuple(1.5 + 4 * 0.72**k for k in range(8)),
+    strengths: Sequence[float] = STRENGTHS,
     n_active: int = 479,
     missing: float = 0.0,
     covariates: bool = False,

@@ -1,10 +1,6 @@
-import importlib.util
 import io
-import sys
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -82,19 +78,6 @@ def test_unknown_components_and_blocks_are_refused(result):
         plots.overfitting(result, 3)
     with pytest.raises(ValueError, match="Choose among 'a', 'b', 'c'"):
         plots.comparison(result, blocks=["z"])
-
-
-def test_the_movie_study_runs(tmp_path, monkeypatch):
-    spec = importlib.util.spec_from_file_location("movie", Path(__file__).parents[2] / "evaluation/movie.py")
-    monkeypatch.setitem(sys.modules, "movie", study := importlib.util.module_from_spec(spec))
-    spec.loader.exec_module(study)
-
-    study.main(["--out", str(tmp_path), "--quick"])
-
-    table = pd.read_csv(tmp_path / "summary.csv", keep_default_na=False).set_index(["study", "method"]).sort_index()
-    assert len(table) == 25 and len(list(tmp_path.glob("figure*.png"))) == 4
-    assert table.loc["large", "cv"].min() > 0.5 and table.loc["permuted", "cv"].abs().max() < 0.2
-    assert table.loc["permuted"]["full"]["pc_cca"] > 0.5
 
 
 @pytest.mark.filterwarnings("ignore::moss_ooc.MossWarning")

@@ -157,6 +157,8 @@ def test_a_small_workspace_is_kept_and_changes_no_result(monkeypatch):
     blocks = {name: x.to_numpy() for name, x in planted(40, (60_000, 500), dtype=np.float32).items()}
     expected = mo.sparse_mcca(blocks)
     monkeypatch.setattr(Job, "workspace", 20e6)
+    monkeypatch.setattr("moss_ooc.engine.plan.TILE_BYTES", 2**17)  # Tasks have a share of their own.
+    mo.sparse_mcca(blocks)  # or compiling this route's kernels would count
     tracemalloc.start()
     fit = mo.sparse_mcca(blocks)
     peak = tracemalloc.get_traced_memory()[1]
