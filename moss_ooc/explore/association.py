@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc, stdtr
 
 from moss_ooc.explore.features import selects_samples
-from moss_ooc.explore.inputs import Components, annotations, classes_of, component_index, is_measurement, score_matrix
+from moss_ooc.explore.inputs import Components, classes_of, component_index, is_measurement, label_table, score_matrix
 from moss_ooc.methods.fit import Fit
 
 # Statistic, degrees of freedom, p-value and effect.
@@ -37,7 +37,7 @@ def associations(fit: Fit, labels: Any = None, clusters: Any = None, *, componen
         ``variable``, ``component``, ``test``, ``n``, ``statistic``, ``df``, ``p_value`` and ``effect``. The effect
         runs from 0 to 1: the share of the scores' rank variance that the variable explains, or Cramér's V squared.
     """
-    tables = [annotations(fit.sample_ids, given) for given in (labels, clusters) if given is not None]
+    tables = [label_table(fit.sample_ids, given) for given in (labels, clusters) if given is not None]
     if not tables:
         raise ValueError("There is nothing to test the components against. Give labels, clusters or both.")
     index = component_index(fit, components)

@@ -121,7 +121,7 @@ def cluster(
     # t-SNE inflates large groups and draws small ones together, so a map's own silhouette prefers wrong partitions.
     embedding = points if isinstance(points, Embedding) else None
     space = values if embedding is None else embedding.points
-    judge = Silhouette(space, rng) if annotations is None else Homogeneity(inputs.annotations(ids, annotations), rng)
+    judge = Silhouette(space, rng) if annotations is None else Homogeneity(inputs.label_table(ids, annotations), rng)
 
     tree, tuning, chosen = DensityTree(values, min_samples), None, None
     if method == "hdbscan":

@@ -64,9 +64,9 @@ def _widths(axes: np.ndarray, edges: np.ndarray) -> np.ndarray:
                 for j in range(len(part)):
                     total += np.sqrt(part[j])
                 if other == own:
-                    within = total / max(len(part) - 1, 1)
+                    within = float(total) / max(len(part) - 1, 1)
                 else:
-                    nearest = min(nearest, total / len(part))
+                    nearest = min(nearest, float(total) / len(part))
             if edges[own + 1] - edges[own] > 1 and max(within, nearest) > 0:
                 widths[i] = (nearest - within) / max(within, nearest)
     return widths

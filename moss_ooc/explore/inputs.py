@@ -73,7 +73,7 @@ def points_of(source: Any, components: Components) -> tuple[np.ndarray, np.ndarr
     return ids, np.ascontiguousarray(points[:, varies], float)
 
 
-def annotations(sample_ids: np.ndarray, labels: Any) -> pd.DataFrame:
+def label_table(sample_ids: np.ndarray, labels: Any) -> pd.DataFrame:
     """One row for each sample, NaN where there is none, from `Clusters`, a table (by ID) or a sequence (in order)."""
     labels = labels.to_pandas() if hasattr(labels, "to_pandas") else labels
     labels = pd.Series(labels) if isinstance(labels, Mapping) else labels
@@ -101,7 +101,7 @@ def annotations(sample_ids: np.ndarray, labels: Any) -> pd.DataFrame:
 
 
 def one_annotation(sample_ids: np.ndarray, labels: Any) -> pd.Series:
-    table = annotations(sample_ids, labels)
+    table = label_table(sample_ids, labels)
     if table.shape[1] != 1:
         raise ValueError(
             f"The label table has {counted(table.shape[1], 'column')} ({examples(table.columns, 8)}). "

@@ -76,7 +76,8 @@ def check_destination(path: str | os.PathLike[str], overwrite: bool = False) -> 
     page, prefix = (path, f"{path.stem}_") if is_page else (path / "report.html", "")
     if blocked := [parent for parent in page.parents if parent.exists() and not parent.is_dir()]:
         raise FileExistsError(f"{blocked[0]} is a file, not a folder. Give a folder, or a name that ends in .html.")
-    destination, listed = Destination(page, prefix, []), []
+    destination = Destination(page, prefix, [])
+    listed: list[str] = []
     if os.path.lexists(page):
         if not overwrite or not page.is_file():
             raise FileExistsError(f"{page} already exists. Choose another path, or pass overwrite=True (--overwrite).")

@@ -10,6 +10,7 @@ from io import BytesIO
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure
 
 from moss_ooc import plots
@@ -54,7 +55,7 @@ def _image(draw: Callable[..., Any], width: float, height: float) -> str:
         figure = Figure((width, height), layout="constrained")
         draw(ax=figure.add_subplot())
         for ax in figure.axes:
-            if sum(len(points.get_offsets()) for points in ax.collections) > _MOST_VECTOR_POINTS:  # type: ignore[arg-type]
+            if sum(np.shape(points.get_offsets())[0] for points in ax.collections) > _MOST_VECTOR_POINTS:
                 for points in ax.collections:
                     points.set_rasterized(True)
         figure.savefig(svg := BytesIO(), format="svg", dpi=170, metadata={"Date": None, "Creator": None})

@@ -59,7 +59,7 @@ class Findings:
     @property
     def validates_fit(self) -> bool:
         """Whether the cross-validation's verdicts are about this fit's components."""
-        fit, validated = self.fit, self.cv and self.cv.fit
+        fit, validated = self.fit, None if self.cv is None else self.cv.fit
         if fit is None or validated is None or validated.parts.shape != fit.parts.shape:
             return False
         return np.allclose(validated.parts, fit.parts, rtol=0, atol=0.01 * np.abs(fit.parts).max(initial=0))
@@ -77,8 +77,8 @@ def gather(fit: Fit | None, cv: CrossValidation | None, data: Any, labels: Any, 
             and len(labels) != len(fit.sample_ids)
         ):
             # As `lda` takes them: one for each sample of the data, of which it leaves out those without a class.
-            labels = inputs.annotations(found.data.sample_ids, labels)
-        found.labels = _usable(inputs.annotations(fit.sample_ids, labels), found.notes)
+            labels = inputs.label_table(found.data.sample_ids, labels)
+        found.labels = _usable(inputs.label_table(fit.sample_ids, labels), found.notes)
     if not inputs.score_matrix(fit).any():
         if clusters is True:
             found.notes.append("No component selects anything, so there is nothing to cluster.")
