@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +31,12 @@ def study(parent: Path, n: int, sizes: dict[str, int], **arguments: Any) -> Iter
     arguments = {"n_samples": n, "n_features": sizes, "n_active": min(ACTIVE, sum(sizes.values()) // 2)} | arguments
     folder = parent / hashlib.sha256(repr(arguments).encode()).hexdigest()[:12]
     try:
-        made = mo.simulate(folder, **arguments, overwrite=True)
+        with mo.options(progress=False):
+            made = mo.simulate(folder, **arguments, overwrite=True)
+            # Writing back, and the first reads of new files, would slow the first job alone.
+            os.sync()
+            for name in [*sizes] * 2:
+                mo.verify(folder / f"{name}.zarr")
         spec = {"folder": folder, "n": n, "sizes": sizes, "simulation": arguments}
         spec["blocks"] = {name: folder / f"{name}.zarr" for name in sizes}
         if made.covariates is not None:
@@ -54,6 +60,7 @@ def with_raw(spec: Spec) -> Spec:
         with open(path, "wb") as file:
             for source, features, samples in _strips(spec["blocks"][name]):
                 np.ascontiguousarray(source.read_values(features, samples), np.float32).tofile(file)
+    os.sync()
     return spec | {"raw": raw}
 
 

@@ -159,7 +159,7 @@ class Presentation:
         return [*TABLES, *(["embedding"] if self._args.clusters else []), *(["enrichment"] if self._sets else [])]
 
     def prepare(self, sample_ids: Any, *, is_sparse: bool, n_components: int | None) -> None:
-        from moss_ooc.explore.inputs import annotations
+        from moss_ooc.explore.inputs import label_table
 
         args = self._args
         if self._sets and not is_sparse and not args.top:
@@ -169,7 +169,7 @@ class Presentation:
                 raise UsageError(f"{flag} goes past the last component, which is {n_components}.")
         for name in ("labels", "annotations"):
             table = self._inputs.table(name, sample_ids)
-            self._tables[name] = None if table is None else annotations(sample_ids, table)
+            self._tables[name] = None if table is None else label_table(sample_ids, table)
         self._tables["genes"] = self._inputs.column("genes", None)
 
     def write(

@@ -102,9 +102,9 @@ class Refit:
 class Waves:
     """Runs fits side by side, and fewer at a time whenever the memory plan refuses."""
 
-    def __init__(self, job: Job, call: str, arguments: dict[str, Any]) -> None:
+    def __init__(self, job: Job, call: str, data: Omics, arguments: dict[str, Any]) -> None:
         self._arguments = plain(arguments)
-        job.declare(call, self._arguments)
+        job.declare(call, self._arguments | {"data": data.identity})
         self._job, self._spent, self._width = job, job.meter(), _WIDEST_WAVE
         self._unconverged: list[str] = []
         self._residual = self._held = 0.0

@@ -151,8 +151,8 @@ def bootstrap(
         raise ValueError(f"level={level!r} is not possible. Give a number between 0 and 1, such as 0.95.")
     with running("Bootstrapping") as job, ScratchFolder() as folder, open(folder.path / "loadings", "w+b") as file:
         arguments = {"draws": draws, "level": level, "stratify": stratify, "groups": groups, "replace": replace}
-        waves = Waves(job, "bootstrap", arguments | {"rng": rng, "keywords": method_keywords})
         data = as_omics(data)
+        waves = Waves(job, "bootstrap", data, arguments | {"rng": rng, "keywords": method_keywords})
         own = Method(method, data, method_keywords)
         if replace is None:
             replace = not any(_is_auto(value) for value in own.keywords.values())

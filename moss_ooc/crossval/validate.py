@@ -66,7 +66,8 @@ def validate_together(
 ) -> list[CrossValidation]:
     """Cross-validate one method under several sets of keywords, on the same folds and in the same passes."""
     with running("Cross-validating") as job:
-        waves, data = Waves(job, "cross_validate", settings | {"keywords": variants}), as_omics(data)
+        data = as_omics(data)
+        waves = Waves(job, "cross_validate", data, settings | {"keywords": variants})
         folding, shuffling = np.random.default_rng(settings["rng"]).spawn(2)
         data = permuted(data, shuffling) if settings["permute"] else data
         methods = [Method(function, data, keywords) for keywords in variants]

@@ -63,7 +63,7 @@ def _component(result: CrossValidation, component: int, pairs: pd.DataFrame) -> 
         return [
             f"Component {component}: the full fit found none; {n_folds - len(lacking)} of {n_folds} folds found one."
         ]
-    lines = []
+    lines, pairs = [], pairs[pairs["full"] != 0]
     if len(pairs) > _MOST_LISTED:
         for verdict, own in pairs.groupby("verdict"):
             lines.append(

@@ -19,6 +19,7 @@ from moss_ooc.methods.fit import Fit
 from moss_ooc.prepare.alignment import Alignment, align_table
 
 Components = int | Iterable[int] | None
+MOST_CLASSES = 32
 _MOST_NUMBERED_CLASSES = 30
 
 

@@ -48,6 +48,7 @@ class Fitting:
         self.rng = np.random.default_rng(arguments.get("rng", 0))
         self.data: Omics = as_omics(data)
         self._arguments = arguments
+        job.declare(method, arguments | {"data": self.data.identity})
         self._notes: list[str] = []
         self._unconverged: list[str] = []
         self._residual = 0.0

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from moss_ooc.explore.inputs import Classes
+from moss_ooc.explore.inputs import MOST_CLASSES, Classes
 from moss_ooc.plots import style
 
 NO_COMPONENTS, NO_FEATURES = "The fit has no components.", "No feature was selected."
-MOST_CLASSES = 32
 
 
 def block_bars(ax: Axes, blocks: list[str], shown: Sequence[str], values: np.ndarray, *, stacked: bool) -> None:

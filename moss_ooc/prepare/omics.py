@@ -104,6 +104,12 @@ class Omics:
     def covariate_names(self) -> list[str]:
         return [] if self._covariates is None else list(self._covariates)
 
+    @property
+    def identity(self) -> list[Any]:
+        """All that decides the prepared matrix, for a checkpoint to recognise these data by."""
+        options = self.scale, self.block_weights, self.max_missing
+        return [self.blocks, self._alignment.rows, self._taken, self._orders, self._covariates, options]
+
     def rows(self, name: str) -> np.ndarray:
         """Each sample's position in the block, or -1 where the block lacks it."""
         return self._alignment.rows[name][self._orders.get(name, self._taken)]

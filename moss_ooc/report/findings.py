@@ -14,7 +14,6 @@ from moss_ooc.explore import inputs
 from moss_ooc.explore.features import selection_counts, selects_features, top_features
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
-from moss_ooc.plots.marks import MOST_CLASSES
 from moss_ooc.prepare.omics import Omics, as_omics
 from moss_ooc.report.summary import judged_pairs
 
@@ -104,7 +103,7 @@ def _usable(labels: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         name
         for name, column in labels.items()
         if column.nunique() < 2
-        or (not inputs.is_measurement(column) and column.nunique() > max(MOST_CLASSES, column.count() / 2))
+        or (not inputs.is_measurement(column) and column.nunique() > max(inputs.MOST_CLASSES, column.count() / 2))
     ]
     if useless:
         notes.append(f"Labels with one value, or with one for nearly every sample, are not used: {examples(useless)}.")

@@ -34,13 +34,13 @@ def imported_by(line):
     return {row.rpartition("|")[2].strip() for row in ended.stderr.splitlines()}
 
 
-@pytest.mark.parametrize("line", ["--help", "verify --help"])
+@pytest.mark.parametrize("line", ["--help", "fit --help"])
 def test_help_loads_no_numerical_library(line):
     assert not imported_by(line) & {"numpy", "pandas", "dask"}
 
 
 def test_a_fit_without_a_report_loads_only_what_it_uses(cli, study):
-    assert not imported_by(f"{FIT} --out run") & {"sklearn", "distributed", "scipy.stats", "openTSNE"}
+    assert not imported_by(f"{FIT} --out run") & {"matplotlib", "sklearn", "distributed", "scipy.stats", "openTSNE"}
     assert Path("run/scores.csv").exists()
 
 

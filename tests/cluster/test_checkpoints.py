@@ -41,12 +41,6 @@ def interrupt(function, *given, **named):
         function(*given, **named)
 
 
-def declared(data, **arguments):
-    with running("pca") as job:
-        job.declare("pca", arguments | {"blocks": mo.Omics(data).blocks})
-        return mo.pca(data, **arguments)
-
-
 @pytest.mark.parametrize("at", [1, 2, 5])
 def test_a_fit_resumes_with_the_same_bits_and_reads_only_the_rest(folder, stores, stopping, at):
     expected = afresh(mo.pca, stores, 3, select_features=40)
@@ -93,26 +87,26 @@ def test_other_data_or_arguments_are_refused_before_any_pass(folder, stores, fra
     assert_same_fit(mo.pca(stores, 3), afresh(mo.pca, stores, 3), tol=0)
 
 
-def test_declared_arguments_are_checked_even_if_the_passes_so_far_are_the_same(folder, stores, stopping):
-    interrupt(declared, stopping(3), n_components=3, select_features=40)
+def test_arguments_are_checked_even_if_the_passes_so_far_are_the_same(folder, stores, stopping):
+    interrupt(mo.pca, stopping(3), n_components=3, select_features=40)
     with pytest.raises(ValueError, match=REFUSED):
-        declared(stores, n_components=3, select_features=41)
+        mo.pca(stores, n_components=3, select_features=41)
 
 
-def test_a_declared_job_is_refused_before_it_copies_anything(folder, stores, stopping, tmp_path):
-    interrupt(declared, stopping(3), n_components=3)
+def test_a_job_is_refused_before_it_copies_anything(folder, stores, stopping, tmp_path):
+    interrupt(mo.pca, stopping(3), n_components=3)
     with pytest.raises(ValueError, match=REFUSED):
-        declared(stores | {"a": Staged.block(stores["b"], tmp_path / "second")}, n_components=3)
+        mo.pca(stores | {"a": Staged.block(stores["b"], tmp_path / "second")}, n_components=3)
     assert not (tmp_path / "second/reads").exists()
 
 
-def test_a_declared_job_that_rounds_differently_goes_on_from_there(folder, stores, stopping):
+def test_a_job_that_rounds_differently_goes_on_from_there(folder, stores, stopping):
     expected = afresh(mo.pca, stores, 3)
-    interrupt(declared, stopping(5), n_components=3)
+    interrupt(mo.pca, stopping(5), n_components=3)
     [entry] = folder.glob("*/pass-3-*")
     entry.rename(entry.with_name("pass-3-another.npz"))
     with pytest.warns(mo.MossWarning, match="Pass 3 is not the one"):
-        assert_same_fit(declared(stores, n_components=3), expected, tol=0)
+        assert_same_fit(mo.pca(stores, n_components=3), expected, tol=0)
 
 
 def test_a_script_that_stops_in_its_second_fit_resumes(folder, stores, stopping):

@@ -1,6 +1,5 @@
 """Matrices in text files and spreadsheets."""
 
-from moss_ooc.blocks.text.format import TextFormat
-from moss_ooc.blocks.text.opening import open_text, peek
+from moss_ooc.lazy import exports
 
-__all__ = ["TextFormat", "open_text", "peek"]
+__all__, __getattr__, __dir__ = exports(__name__, {"TextFormat": "format", "open_text": "opening", "peek": "opening"})
