@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import sweep, targets
+from benchmarks.budgets import budgets
 from benchmarks.figure1b import figure1b
 from benchmarks.measuring import Bench
 from benchmarks.table import Table
@@ -30,6 +31,7 @@ SUITES = {
         figure1b,
         sweep.features,
         sweep.inputs,
+        budgets,
     )
 }
 

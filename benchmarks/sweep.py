@@ -42,7 +42,7 @@ FEATURES: dict[str, tuple[str, dict[str, Any], list[Any]]] = {
 _COMPONENTS = {"lda": 2, "sparse_mcca": 1, "ajive": None}
 
 
-def _arguments(spec: Spec, feature: str) -> tuple[str, dict[str, Any], list[Any]]:
+def arguments_of(spec: Spec, feature: str) -> tuple[str, dict[str, Any], list[Any]]:
     method, arguments, words = FEATURES[feature]
     if k := _COMPONENTS.get(method, 3):
         arguments, words = arguments | {"n_components": k}, [*words, "--components", k]
@@ -59,7 +59,7 @@ def features(bench: Bench, table: Table) -> None:
             blocks = [word for block, path in spec["blocks"].items() for word in ("--block", f"{block}={path}")]
             common = [*blocks, "--memory", "1GB", "--out", spec["folder"] / "out", "--overwrite"]
             for feature in list(FEATURES)[:: 4 if bench.quick else 1]:
-                method, arguments, words = _arguments(spec, feature)
+                method, arguments, words = arguments_of(spec, feature)
                 job, call = f"{name}, {feature}", spec | {"method": method, "arguments": arguments}
                 table.add(job, "API", bench.ours("fit", **call))
                 if name == "wide" or (bench.quick and feature == "pca"):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -90,7 +92,10 @@ def _bytes(memory: str | float) -> int:
 
 def free_memory() -> int:
     """Bytes that the process may still take. Raises if the budget leaves no room to work."""
-    budget, resident = current().memory, psutil.Process().memory_info().rss
+    budget = current().memory
+    if budget is not None and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # What earlier jobs have freed would count as held.
+    resident = psutil.Process().memory_info().rss
     if budget is None:
         return max(int(_SMALLEST_WORKSPACE), min(psutil.virtual_memory().available, _job_limit() - resident) // 2)
     if budget - resident < _RESERVE + _SMALLEST_WORKSPACE:

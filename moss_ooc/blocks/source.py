@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -71,7 +73,7 @@ class Source(ABC):
     @property
     def compute_dtype(self) -> np.dtype:
         """float64 for the types that float32 would round, float32 otherwise."""
-        return np.result_type(self.dtype, np.float32)
+        return np.promote_types(self.dtype, np.float32)
 
     @property
     def cell_bytes(self) -> float:
@@ -112,7 +114,5 @@ def unpack(codes: np.ndarray, n_samples: int) -> np.ndarray:
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.typing.DTypeLike) -> np.ndarray:
     """An array that starts on a cache line: vector loads that straddle two lines cost double."""
-    nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.empty(nbytes + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + nbytes].view(dtype).reshape(shape)
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64)

@@ -69,6 +69,10 @@ class StoreSource(Source):
 
     def read(self, features: slice, samples: slice, *, verify: bool = True) -> np.ndarray:
         rows, columns = range(self.shape[0])[features], stored_columns(self, samples)
+        height, width = self.grid.chunk
+        is_chunk = rows.start % height == columns.start % width == 0 and len(rows) <= height and len(columns) <= width
+        if is_chunk and self._direct and 2 * len(rows) > height:
+            return self._read_chunk(rows.start // height, columns.start // width, verify)[: len(rows), : len(columns)]
         assert self.feature_edges is not None
         across = overlaps(even_edges(self.grid.shape[1], self.grid.chunk[1]), columns)
         down = overlaps(self.feature_edges, rows)
@@ -99,7 +103,7 @@ class StoreSource(Source):
                 with self._open(row, column) as file:
                     part = read_runs(file, 0, wanted, width, self.dtype)
             else:
-                part = self._read_column([(row, slice(0, height), slice(0, height))], column, height, True)[wanted]
+                part = self._checked_chunk(row, column)[wanted]
             out[start:stop, columns_out] = part[:, within]
 
         self.location.each(fill, product(groups, overlaps(even_edges(self.grid.shape[1], width), columns)))
@@ -114,6 +118,27 @@ class StoreSource(Source):
         self._check_frame(row, column, len(data), bytes(data[-CHECKSUM_BYTES:]))
         self._check_body(row, column, data[:-CHECKSUM_BYTES])
         return data[:-CHECKSUM_BYTES]
+
+    def _read_chunk(self, row: int, column: int, verify: bool) -> np.ndarray:
+        """What most tiles are. Threads queue for the interpreter at each call to the system, so it makes few."""
+        size = self.grid.chunk_bytes
+        data = aligned_empty((size + CHECKSUM_BYTES + 1,), np.uint8)
+        try:
+            with FileIO(f"{self.location.folder}/{self.grid.key(row, column)}") as file:
+                count = file.readinto(data.data)
+        except FileNotFoundError:
+            count = 0
+        if count != size + CHECKSUM_BYTES:
+            return self._checked_chunk(row, column)
+        self._check_frame(row, column, count, data[size:count].tobytes())
+        if verify:
+            self._check_body(row, column, data[:size].data)
+        return np.ndarray(self.grid.chunk, self.dtype, data)
+
+    def _checked_chunk(self, row: int, column: int) -> np.ndarray:
+        """By the route that takes any location and encoding, and names any damage."""
+        height = self.grid.chunk[0]
+        return self._read_column([(row, slice(0, height), slice(0, height))], column, height, True)
 
     def _read_column(self, down: list[tuple[int, slice, slice]], column: int, n_rows: int, verify: bool) -> np.ndarray:
         """Consecutive rows of one column of chunks, each chunk read straight into its place in the result."""

@@ -18,6 +18,7 @@ from moss_ooc.crossval.refitting import Method, Refit, Subset, Waves, fit_bytes
 from moss_ooc.engine.job import running
 from moss_ooc.messages import counted
 from moss_ooc.methods.fit import Fit, labelled
+from moss_ooc.methods.footprint import tests_features
 from moss_ooc.methods.model import Run
 from moss_ooc.prepare.omics import Omics, as_omics
 
@@ -155,7 +156,7 @@ def bootstrap(
         waves = Waves(job, "bootstrap", data, arguments | {"rng": rng, "keywords": method_keywords})
         own = Method(method, data, method_keywords)
         if replace is None:
-            replace = not any(_is_auto(value) for value in own.keywords.values())
+            replace = not tests_features(own.keywords)
         draw = _sampler(data, own.strata if stratify is None else stratify, groups, replace)
         seeds = np.random.default_rng(rng).integers(2**63, size=draws)
         subsets = [Subset(own, f"draw {number}", partial(draw, seed)) for number, seed in enumerate(seeds, 1)]
@@ -173,11 +174,6 @@ def bootstrap(
         statistics = _summarised(file, draws, cells, level).reshape(len(_STATISTICS), *shape)
         run, notes = waves.report(full.fit, data)
         return Bootstrap(full.fit, level, statistics, np.array(similarity), run, notes)
-
-
-def _is_auto(value: Any) -> bool:
-    value = getattr(value, "keep", value)
-    return isinstance(value, str) and value == "auto"
 
 
 def _sampler(data: Omics, stratify: Any, groups: Any, replace: bool) -> Callable[[int], np.ndarray]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Tally:
         self._method, self._data, self._labels = method, method.data, folds
         self._codes, self.names = pd.factorize(folds, sort=True)
         self._folds: dict[int, _Fold] = {}
+        self._one_at_a_time = Lock()
 
     def training(self, code: int) -> np.ndarray:
         return np.flatnonzero(self._codes != code)
@@ -48,14 +50,14 @@ class Tally:
         self._fit, self._parts = full.fit, full.in_place(len(self._codes))
         self._absent = np.ones(self._parts.shape[:2], bool)
         self._absent[:, full.samples] = [~model.present for model in full.fit.models.values()]
-        return fit_bytes(full.fit) + 2 * self._parts.nbytes
+        return fit_bytes(full.fit) + 4 * self._parts.nbytes
 
     def add(self, code: int, refit: Refit) -> None:
         """Project a fold's held-out samples, in one pass."""
         blocks, fit, k = self._fit.blocks, refit.fit, self._parts.shape[2]
         held_out = self._codes == code
         unseen, labels = self._data.take(held_out), self._method.labels
-        reads: list[Callable[[], Any]] = [partial(project, fit, unseen)]
+        reads: list[Callable[[], Any]] = [partial(project, fit, unseen, seen=True)]
         reads += [] if fit.response is None else [partial(squared_errors, fit, unseen, k)]
         with muted():
             projected, *sums = current_job().together(reads)
@@ -65,9 +67,13 @@ class Tally:
         for name, part in zip(projected.blocks, projected.parts, strict=True):
             if name in blocks:
                 parts[blocks.index(name)] = part
-        trained, reference = refit.parts(blocks), self._parts[:, refit.samples]
-        turn = np.linalg.lstsq(np.concatenate(trained), np.concatenate(reference), rcond=1e-8)[0]
-        self._folds[code] = _Fold(parts, cosines(reference, trained), turn, sums)
+        with self._one_at_a_time:  # These are copies over all samples.
+            self._folds[code] = _Fold(parts, *self._against_full(refit), sums)
+
+    def _against_full(self, refit: Refit) -> tuple[np.ndarray, np.ndarray]:
+        trained, reference = refit.parts(self._fit.blocks), self._parts[:, refit.samples]
+        gram, across = ((trained.mT @ other).sum(axis=0) for other in (trained, reference))
+        return cosines(reference, trained), np.linalg.lstsq(gram, across, rcond=1e-13)[0]
 
     def result(self, waves: Waves, settings: dict[str, Any]) -> CrossValidation:
         folds, shared = [self._folds[code] for code in range(len(self.names))], self._shared()

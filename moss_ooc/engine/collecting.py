@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from threading import Lock
 from typing import Any
 
@@ -24,13 +24,14 @@ def run_pass(
     rows_bytes: float,
     what: str,
     length_of: Callable[[Any], int],
+    rooms: Mapping[Any, np.ndarray] | None = None,
 ) -> Partial:
     """Reduce the pieces, which have ``nbytes``, where ``plan`` says, within its memory and with progress.
 
     A key of four parts, ``(*name, first row)``, marks rows of the output ``name`` of length ``length_of(name)``.
-    ``rows_bytes`` is the size of all such rows.
+    ``rows_bytes`` is the size of all such rows, and ``rooms`` holds the outputs that the caller has made room for.
     """
-    outputs: dict[Hashable, np.ndarray] = {}
+    outputs: dict[Hashable, np.ndarray] = dict(rooms or {})
     lock = Lock()
 
     def place_rows(partial: Partial) -> Partial:

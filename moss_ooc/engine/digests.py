@@ -64,7 +64,7 @@ def _parts(item: Any, fingerprint: Callable[[Source], str]) -> list[Any]:
     if isinstance(item, np.random.Generator):
         return [item.bit_generator.state]
     if is_dataclass(item):
-        return [type(item), *(getattr(item, field.name) for field in fields(item))]
+        return [type(item), *(getattr(item, field.name) for field in fields(item) if field.compare)]
     if hasattr(item, "__array__"):
         values = np.asarray(item)
         return [values if values.dtype.kind in "biufc" else repr(values.tolist()), getattr(item, "axes", [])[:]]

@@ -12,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.extending import register_jitable
 
 from moss_ooc.blocks.source import Source, aligned_empty, unpack
 from moss_ooc.engine.simd import (
@@ -83,6 +84,15 @@ def combine(tile: np.ndarray, n_samples: int, centres: np.ndarray, weights: np.n
     _kernel(_combine, tile.dtype)(tile, n_samples, centres, padded, out)
 
 
+def chain(
+    tile: np.ndarray, n_samples: int, centres: np.ndarray, scale: np.ndarray, operand: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """With Z the centred and scaled tile: ``g = Z @ operand.T``, which it returns, and ``out += g.T @ Z``."""
+    products = np.empty((len(tile), len(operand)))
+    _kernel(_chain, tile.dtype)(tile, n_samples, centres, scale, operand, products, out)
+    return products
+
+
 def add_moments(tile: np.ndarray, multiplicity: np.ndarray, moments: np.ndarray) -> None:
     """Merge the tile into ``moments`` (3, features): observed count, mean, summed squared deviations.
 
@@ -98,7 +108,7 @@ def standardise(tile: np.ndarray, n_samples: int, mean: np.ndarray, scale: np.nd
 
 def load(source: Source) -> None:
     """Load what every job needs now, so that the memory plan sees its size."""
-    for function in (_dots, _combine, _count_genotypes if source.packed else _add_moments):
+    for function in (_dots, _combine, _chain, _count_genotypes if source.packed else _add_moments):
         _kernel(function, np.dtype(np.uint8) if source.packed else source.compute_dtype)
 
 
@@ -119,6 +129,7 @@ def _kernel(function: Callable[..., None], cells: np.dtype, out: np.dtype | None
     signatures: dict[Any, tuple[Any, ...]] = {
         _dots: (tile, count, given(real, 1, "C"), given(real, 2), types.float64[:, ::1]),
         _combine: (tile, count, given(real, 1, "C"), given(real, 2, "C"), real[:, :]),
+        _chain: (tile, count, given(real, 1, "C"), doubles, given(real, 2), types.float64[:, ::1], real[:, :]),
         **dict.fromkeys([_add_moments, _count_genotypes], (tile, given(types.float32, 1, "C"), types.float64[:, ::1])),
         _standardise: (tile, count, doubles, doubles, numba.from_dtype(out or cells)[:, :], table),
         _transpose: (tile, cell[:, :]),
@@ -140,6 +151,7 @@ def _last_samples(tile: Any, start: int, n_samples: int, width: int) -> Any:
     return rest
 
 
+@register_jitable
 def _dots(tile: Any, n_samples: int, centres: Any, operand: Any, out: Any) -> None:
     lanes = VECTOR_BYTES // centres.itemsize
     whole = n_samples - n_samples % lanes
@@ -156,6 +168,7 @@ def _dots(tile: Any, n_samples: int, centres: Any, operand: Any, out: Any) -> No
                 dot_block(rest, centres, rest_of_operand, out, f, column, 0, lanes)
 
 
+@register_jitable
 def _combine(tile: Any, n_samples: int, centres: Any, weights: Any, out: Any) -> None:
     width = DEPTH * VECTOR_BYTES // centres.itemsize
     whole = n_samples - n_samples % width
@@ -169,6 +182,20 @@ def _combine(tile: Any, n_samples: int, centres: Any, weights: Any, out: Any) ->
         rest, rest_of_out = _last_samples(tile, whole, n_samples, width), out[:, whole:]
         for column in range(0, len(out), COLUMNS):
             combine_block(rest, centres, weights, rest_of_out, 0, column, 0, len(tile))
+
+
+def _chain(tile: Any, n_samples: int, centres: Any, scale: Any, operand: Any, products: Any, out: Any) -> None:
+    sums = np.empty((_FEATURE_GROUP + DEPTH, len(operand)))
+    weights = np.empty((_FEATURE_GROUP, len(operand)), centres.dtype)
+    for first in range(0, len(tile), _FEATURE_GROUP):
+        group, own_centres = tile[first : first + _FEATURE_GROUP], centres[first : first + _FEATURE_GROUP]
+        sums.fill(0)
+        _dots(group, n_samples, own_centres, operand, sums)
+        for f in range(len(group)):
+            for c in range(len(operand)):
+                products[first + f, c] = sums[f, c] * scale[first + f]
+                weights[f, c] = products[first + f, c] * scale[first + f]
+        _combine(group, n_samples, own_centres, weights, out)
 
 
 @numba.njit(inline="always")

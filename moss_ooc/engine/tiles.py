@@ -49,6 +49,15 @@ class Tiles:
         for samples, tile in self:
             kernels.combine(tile, samples.stop - samples.start, centres, weights, out[:, samples.start :])
 
+    def chain(self, centres: np.ndarray, scale: np.ndarray, operand: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """`dots` of the scaled strip, and its `combine` with those as the weights."""
+        if len(self.samples) == 1:
+            [(samples, tile)] = self
+            return kernels.chain(tile, samples.stop, centres, scale, operand, out)
+        products = self.dots(centres, operand) * scale[:, None]
+        self.combine(centres, products * scale[:, None], out)
+        return products
+
     def standardised(
         self, mean: np.ndarray, scale: np.ndarray, dtype: np.typing.DTypeLike, chosen: slice | np.ndarray
     ) -> np.ndarray:

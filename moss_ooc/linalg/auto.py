@@ -23,6 +23,7 @@ _SETTLED, _SETTLED_BY_PASSES, _REACH = 3e-3, 0.1, 0.03
 _UNDAMPED_STEPS = 12
 # Features count towards the scores that are tested until their q-values reach this many times the rate.
 _FADING = 2
+_FEATURES_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -66,15 +67,17 @@ class _Tested(_Side):
     A feature's own part in t is ``echo`` times its weights.
     """
 
-    def __init__(self, features: Features, weights: np.ndarray, gains: np.ndarray, dof: int, fdr: float) -> None:
+    def __init__(self, features: Features, along: np.ndarray, gains: np.ndarray, dof: int, fdr: float) -> None:
         from scipy.special import ndtri
 
-        super().__init__(features, len(weights), gains)
-        self.weights, self._fdr, self._dof = weights, fdr, max(dof - len(weights), 1)
+        k, p = shape = len(along), features.z.shape[1]
+        super().__init__(features, k, gains)
+        self._along, self._fdr, self._dof = along, fdr, max(dof - k, 1)
         self._squares = features.z.sums_of_squares()
         self._tested, self._least = self._squares > 0, float(-ndtri(fdr / 2))
-        self._inflation, self.deviates = np.ones(weights.shape), np.zeros(weights.shape)
-        self._nulls, self._wanted = np.zeros(len(weights)), np.zeros(0, int)
+        self._inflation, self.deviates = np.ones(shape, features.dtype), np.zeros(shape, features.dtype)
+        self._nulls, self._wanted, self._doubtful = np.zeros(k), np.zeros(0, int), np.zeros(p, bool)
+        self.conclude(np.ones(shape, bool))
 
     def survey(self, t: np.ndarray, along: np.ndarray, echo: np.ndarray) -> bool:
         """Test all features, with a pass if t is new. Says whether a survivor is not among the candidates."""
@@ -82,10 +85,9 @@ class _Tested(_Side):
 
         side = self.features
         side.probe(np.stack([t] if along is t else [t, along]), _REACH)
-        g = side.products(t)
-        self._g = g if along is t else side.products(along)
-        self._t2 = discovery.t_squared(g, self._squares, t, echo @ self.weights, self._dof)
-        survivors = self._judge() <= self._fdr
+        self._along = along
+        self._test(side.products(t), t, echo)
+        survivors = self._judge()
         if side.is_whole:
             return False
         cuts = -ndtri(np.minimum(self._fdr * (survivors.sum(axis=1) + 1) / self._nulls, self._fdr) / 2)
@@ -103,8 +105,7 @@ class _Tested(_Side):
             self.by_passes = many or cells * side.z.dtype.itemsize > _WORKSPACE_SHARE * side.z.workspace
             side.hold(self._wanted[: 0 if self.by_passes else None])
         if self.by_passes:
-            # A doubled variance would not unseat the others.
-            doubtful = np.flatnonzero(((self.deviates > self._least) & (self._t2 < 100)).any(axis=0))
+            doubtful = np.flatnonzero(self._doubtful)
             if len(doubtful):
                 streamed = side.z.streamed_columns(doubtful)  # type: ignore[attr-defined]
                 self._inflation[:, doubtful] = discovery.variance_inflation(streamed, t, self._dof)
@@ -115,7 +116,7 @@ class _Tested(_Side):
         side, index = self.features, self.features.index
         if self.by_passes:
             self.survey(t, along, echo)
-            self.conclude(self._judge())
+            self.conclude(self._passing())
             return side.block_scores(self.weights.T).sum(axis=0).T
         g = side.candidates_times(t[None])[0]
         t2 = discovery.t_squared(g, self._squares[index], t, echo @ self.weights[:, index], self._dof)
@@ -128,49 +129,68 @@ class _Tested(_Side):
         weights = np.sign(y) * np.sqrt(np.abs(y)) * np.maximum(1 - np.square(q / (_FADING * self._fdr)), 0)
         weights *= _lengths(y * (weights != 0)) / _lengths(weights)
         weights = pace * weights + (1 - pace) * self.weights[:, index]
-        self.weights = np.zeros(self.weights.shape)
+        self.weights.fill(0)
         self.weights[:, index], self.noise = weights, (weights != 0) @ self._gains[index]
         return side.combine(weights)
 
-    def conclude(self, q: np.ndarray) -> None:
+    def conclude(self, passing: np.ndarray) -> None:
         """Take the weights of all features from the last survey."""
-        self.white = whitening(self._g @ self._g.T)
-        self.weights = np.where(q <= self._fdr, self.white @ self._g, 0)
-        self.noise = (self.weights != 0) @ self._gains
+        self.weights = np.zeros(0)  # so that two sets of weights are never held
+        g = self.features.products(self._along)
+        self.white = whitening(g @ g.T)
+        for part in self._parts:
+            g[:, part] = np.where(passing[:, part], self.white @ g[:, part], 0)
+        self.weights, self.noise = g, np.array([self._gains[row != 0].sum() for row in g])
 
-    def all_q_values(self) -> np.ndarray:
-        return discovery.q_values(self.deviates, self._nulls)
+    def finish(self) -> np.ndarray:
+        """The q-values of all features, which also settle the weights."""
+        q = discovery.q_values(self.deviates, self._nulls)
+        del self.deviates, self._inflation
+        self.conclude(q <= self._fdr)
+        return q
+
+    @property
+    def _parts(self) -> list[slice]:
+        """The statistics take a dozen working copies, which must not be of all features."""
+        return [slice(start, start + _FEATURES_AT_ONCE) for start in range(0, len(self._squares), _FEATURES_AT_ONCE)]
+
+    def _test(self, g: np.ndarray, t: np.ndarray, echo: np.ndarray) -> None:
+        for part in self._parts:
+            t2 = discovery.t_squared(g[:, part], self._squares[part], t, echo @ self.weights[:, part], self._dof)
+            z = discovery.normal_scores(t2 / self._inflation[:, part], self._dof) * self._tested[part]
+            # A doubled variance would not unseat the others.
+            self.deviates[:, part], self._doubtful[part] = z, ((z > self._least) & (t2 < 100)).any(axis=0)
 
     def _judge(self) -> np.ndarray:
-        """The q-values of the last survey, as far as they can be below the rate."""
-        self.deviates = discovery.normal_scores(self._t2 / self._inflation, self._dof) * self._tested
+        """Count the null features anew, and say which features pass."""
         self._nulls = discovery.null_counts(self.deviates, self._tested)
         # True features recur in several components and false ones do not, which would raise their share of the union.
-        passing = discovery.q_values(self.deviates, self._nulls, self._least) <= self._fdr
+        passing = self._passing()
         self._nulls *= max(passing.sum() / max(passing.any(axis=0).sum(), 1), 1)
-        return discovery.q_values(self.deviates, self._nulls, self._least)
+        return self._passing()
+
+    def _passing(self) -> np.ndarray:
+        rows = zip(self.deviates[:, None], self._nulls[:, None], strict=True)
+        return np.vstack([discovery.q_values(row, nulls, self._least) <= self._fdr for row, nulls in rows])
 
 
-def select_in_pca(
-    features: Features, scores: np.ndarray, loadings: np.ndarray, dof: int, fdr: float, excess: float = 0
-) -> Discoveries:
-    """From dense scores (n, k) and loadings (p, k). ``dof`` is what centring and covariates leave of n.
+def select_in_pca(features: Features, scores: np.ndarray, dof: int, fdr: float, excess: float = 0) -> Discoveries:
+    """From dense scores (n, k). ``dof`` is what centring and covariates leave of n.
 
     Correlated neighbours carry a feature's noise into the scores too, by ``excess`` times its own part.
     """
-    side = _Tested(features, loadings.T, np.zeros(len(loadings)), dof, fdr)
+    side = _Tested(features, scores.T, np.zeros(features.z.shape[1]), dof, fdr)
     return _alternate([side], [scores.T], lambda t: t, 1 + excess)
 
 
 def select_in_association(
     problem: Problem,
     right_scores: np.ndarray,
-    loadings: list[np.ndarray],
     dof: int,
     rates: list[float | None],
     rng: np.random.Generator,
 ) -> Discoveries:
-    """Test each side against the other's scores. The lists hold the dense loadings and the rates, left and right."""
+    """Test each side against the other's scores. The rates are those of the left and the right side."""
     assert isinstance(problem.left, Features)
     gains = [side.z.sums_of_squares() / dof for side in (problem.left, problem.right)]
     through, k = 1.0, problem.start.shape[1]
@@ -179,9 +199,10 @@ def select_in_association(
         # Hutchinson's estimates of |Mx|^2 for each predictor x, and of x'Mx / x'x over all.
         plain, mapped = np.split(problem.left.z.rmatmul(np.vstack([probes, images]).T), 2, axis=1)
         gains[0], through = np.square(mapped).mean(axis=1) / dof, float(np.vdot(plain, mapped) / np.vdot(plain, plain))
+    starts = problem.middle(right_scores.T), problem.start.T
     sides = [
-        _Side(features, k, gain) if fdr is None else _Tested(features, weights.T, gain, dof, fdr)
-        for features, weights, gain, fdr in zip((problem.left, problem.right), loadings, gains, rates, strict=True)
+        _Side(features, k, gain) if fdr is None else _Tested(features, along, gain, dof, fdr)
+        for features, along, gain, fdr in zip((problem.left, problem.right), starts, gains, rates, strict=True)
     ]
     values = np.einsum("nk,kn->k", right_scores, problem.start.T)
     for side in sides:
@@ -231,10 +252,8 @@ def _alternate(
     strongest = [side.deviates.max(axis=1) for side in sides if isinstance(side, _Tested)][-1]
     found = Discoveries([], [], settled, change, strongest)
     for side in sides:
-        if isinstance(side, _Tested):
-            side.conclude(q := side.all_q_values())
+        found.q.append(side.finish().T if isinstance(side, _Tested) else None)
         found.weights.append(side.weights.T if isinstance(side, _Tested) else None)
-        found.q.append(q.T if isinstance(side, _Tested) else None)
     return found
 
 

@@ -71,7 +71,7 @@ def q_values(z: np.ndarray, nulls: np.ndarray, above: float = 0.0) -> np.ndarray
     for row, count, out in zip(z, nulls, q, strict=True):
         index = np.flatnonzero(row > above)
         order = index[np.argsort(row[index])]
-        p = 2 * ndtr(-row[order])
+        p = 2 * ndtr(-row[order].astype(float))
         out[order] = np.clip(np.minimum.accumulate(p * count / np.arange(len(p), 0, -1)), p, 1)
     return q
 

@@ -20,6 +20,7 @@ WHOLE_CELLS = 2**21
 # Candidates beyond the count, as shares of it: how many to fetch, and how many must be held for a check to pass.
 _FETCHED, _CHECKED = 0.6, 0.1
 _SETTINGS_CHECKED = 6
+_FEATURES_AT_ONCE = 2**15
 # The most new directions in a pass: one that only has to improve the model, and one that has to settle a grid.
 _PROBED, _PROBED_TO_CONFIRM = 16, 64
 
@@ -77,7 +78,10 @@ class Features:
         n, p = z.shape
         self.index = np.arange(p if self.is_small else 0)
         self.held = z.columns(self.index) if len(self.index) else None
-        self._probes, self._g, self._images = np.zeros((n, 0)), np.zeros((p, 0)), np.zeros((len(z.blocks), n, 0))
+        self._probes, self._images = np.zeros((n, 0)), np.zeros((len(z.blocks), n, 0))
+        # Z' times the probes, pass by pass and in the precision that it was computed in, and its Gram matrix.
+        self._g: list[np.ndarray] = []
+        self._g_gram = np.zeros((0, 0))
         self._rest: tuple[np.ndarray, np.ndarray] | None = None
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -96,7 +100,9 @@ class Features:
 
     def remember(self, probes: np.ndarray, g: np.ndarray, images: np.ndarray) -> None:
         """Take in ``g, images = z.products(probes)``, for orthonormal probes orthogonal to the earlier ones."""
-        self._probes, self._g = np.hstack([self._probes, probes]), np.hstack([self._g, g])
+        across = self._probes.T @ images.sum(axis=0)
+        self._g_gram = np.block([[self._g_gram, across], [across.T, g.T @ g]])
+        self._probes, self._g = np.hstack([self._probes, probes]), [*self._g, g.astype(self.z.dtype, copy=False)]
         self._images, self._rest = np.concatenate([self._images, images], axis=2), None
 
     def respond(self, t: np.ndarray, penalties: Sequence[Penalty]) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +147,7 @@ class Features:
         """Z't over all features, (k, p). For those that are not held, as far as the probes show it."""
         if self.is_whole:
             return self.candidates_times(t[None])[0]
-        g = (t @ self._probes) @ self._g.T
+        g = self._mixed(t @ self._probes).astype(float, copy=False)
         g[:, self.index] = self.candidates_times(t[None])[0]
         return g
 
@@ -195,7 +201,9 @@ class Features:
     def loadings(self, t: np.ndarray, weights: np.ndarray, penalty: Penalty) -> np.ndarray:
         """(p, k): the candidates' weights (k, m) among all features."""
         dense = np.repeat(penalty.is_dense(self.edges), np.diff(self.edges), axis=0)
-        full = dense * self._estimate(t).T if dense.any() and not self.is_whole else np.zeros(dense.shape)
+        full = np.zeros(dense.shape)
+        if dense.any() and not self.is_whole:
+            np.multiply(dense, self._estimate(t).T, out=full)
         full[self.index] = weights.T
         return full
 
@@ -227,8 +235,20 @@ class Features:
 
     def _estimate(self, t: np.ndarray) -> np.ndarray:
         """``orth(Z't)`` over all features, (k, p), as far as the probes show it."""
-        g = (t @ self._probes) @ self._g.T
-        return whitening(g @ g.T) @ g
+        on = t @ self._probes
+        return self._mixed(whitening(on @ self._g_gram @ on.T) @ on)
+
+    def _mixed(self, on: np.ndarray) -> np.ndarray:
+        """Z' times mixtures (k, r) of the probes, as (k, p)."""
+        out = np.zeros((len(on), self.z.shape[1]), self.z.dtype)
+        for start in range(0, out.shape[1], _FEATURES_AT_ONCE):
+            part = slice(start, start + _FEATURES_AT_ONCE)
+            np.matmul(on.astype(out.dtype), self._probed(part).T, out=out[:, part])
+        return out
+
+    def _probed(self, features: slice | np.ndarray) -> np.ndarray:
+        """These rows of Z' times the probes."""
+        return np.hstack([g[features] for g in self._g or [np.zeros((self.z.shape[1], 0), self.z.dtype)]])
 
     def probe(self, t: np.ndarray, reach: float, width: int = _PROBED) -> bool:
         """Make a pass along any directions in which the t lie further than `reach` from the probes."""
@@ -244,7 +264,8 @@ class Features:
             return False
         if self._probes.shape[1] + k > room:
             turn = np.linalg.svd(unit @ self._probes)[2][: room - 2 * k].T
-            self._probes, self._g, self._images = self._probes @ turn, self._g @ turn, self._images @ turn
+            self._probes, self._images = self._probes @ turn, self._images @ turn
+            self._g, self._g_gram = [self._mixed(turn.T).T], turn.T @ self._g_gram @ turn
             off = unit - (unit @ self._probes) @ self._probes.T
         values, mixes = np.linalg.eigh(off @ off.T)
         wanted = (values > max(0.1 * reach**2, 1e-12 * values[-1])).sum()
@@ -257,8 +278,10 @@ class Features:
     def _rest_model(self) -> tuple[np.ndarray, np.ndarray]:
         """For each block's other features: their ZZ' times the probes, and its mean eigenvalue off the probes."""
         if self._rest is None:
-            images = self._images if self.held is None else self._images - self.held.block_matmul(self._g[self.index])
-            off_probes = self.z.sums_of_squares() - np.einsum("fr,fr->f", self._g, self._g)
+            images = (
+                self._images if self.held is None else self._images - self.held.block_matmul(self._probed(self.index))
+            )
+            off_probes = self.z.sums_of_squares() - sum(np.einsum("fr,fr->f", g, g) for g in self._g)
             off_probes[self.index] = 0
             totals = np.array([off_probes[block].sum() for block in self.z.blocks])
             self._rest = images, np.maximum(totals, 0) / max(self.z.shape[0] - self._probes.shape[1], 1)

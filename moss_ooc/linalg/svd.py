@@ -50,15 +50,19 @@ def truncated_svd(z: Operator, k: int, *, tol: float = DEFAULT_TOL, rng: np.rand
         parts = z.block_matmul(eigen.vectors)
         u, d, turn = thin_svd(parts.sum(axis=0))
         rank = numerical_rank(d, z.dtype)
-        v, parts = eigen.vectors @ turn[:, :rank], parts @ turn[:, :rank]
+        v, mix = eigen.vectors @ turn, turn
     else:
-        g, images = z.products(eigen.vectors)
-        v, d, turn = thin_svd(g)
+        v, parts = z.products(eigen.vectors)
+        v, d, turn = thin_svd(v)
         rank = numerical_rank(d, z.dtype)
-        u, parts = eigen.vectors @ turn, images @ (turn[:, :rank] / d[:rank])
-    signs = leading_signs(v[:, :rank])
-    parts *= signs
-    return SVD(u[:, :rank] * signs, d[:rank], v[:, :rank] * signs, parts, eigen.converged, eigen.residual)
+        u, mix = eigen.vectors @ turn, turn[:, :rank] / d[:rank]
+    # In place, since one side can have millions of rows.
+    u, v, signs = u[:, :rank], v[:, :rank], leading_signs(v[:, :rank])
+    u *= signs
+    v *= signs
+    for part in parts:
+        part[:, :rank] = part @ (mix[:, :rank] * signs)
+    return SVD(u, d[:rank], v, parts[..., :rank], eigen.converged, eigen.residual)
 
 
 def leading_vectors(

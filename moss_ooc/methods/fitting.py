@@ -16,10 +16,11 @@ import numpy as np
 
 from moss_ooc.blocks.location import redact
 from moss_ooc.engine.job import Job, running
-from moss_ooc.linalg.krylov import block_width, orthonormal
+from moss_ooc.linalg.krylov import orthonormal
 from moss_ooc.linalg.svd import DEFAULT_TOL, leading_vectors
 from moss_ooc.messages import ConvergenceWarning, counted, examples, warn
 from moss_ooc.methods.fit import Fit
+from moss_ooc.methods.footprint import require_memory, tests_features
 from moss_ooc.methods.model import BlockModel, Run
 from moss_ooc.methods.outer_join import as_projected, fill_absent
 from moss_ooc.prepare.building import prepare
@@ -69,12 +70,9 @@ class Fitting:
         data = data or self.data
         z, notes = prepare(data)
         self._notes += notes
-        (n, p), covariates = z.shape, max(view.rows.basis.shape[1] for view in z.views)
-        results = 8 * k * (3 * p + (2 * len(z.views) + 2) * n) + p * (29 + 4 * covariates)
-        iteration = 8 * 8 * block_width(k) * min(n, p)
-        self.job.require(results + iteration, f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values")
+        require_memory(self.method, self._arguments, self.data, z, k)
         # A filled row only repeats the evidence of the observed ones, and a test would count it again.
-        if fill and not self._tests_features():
+        if fill and not tests_features(self._arguments):
             fill_absent(z, k, equalise=data.block_weights == "variance", rng=self.rng)
         elif fill and self.method == "pca" and any((view.rows.rows < 0).any() for view in z.views):
             self.note(
@@ -163,17 +161,13 @@ class Fitting:
             warn(" ".join(self._unconverged), ConvergenceWarning)
         return fit
 
-    def _tests_features(self) -> bool:
-        asked = [plain(value) for name, value in self._arguments.items() if name.startswith("select_")]
-        return any((value.get("keep") if isinstance(value, dict) else value) == "auto" for value in asked)
-
     def _own_notes(self, z: Prepared) -> list[str]:
         return [note for note in dict.fromkeys([_dropped(z), *self._notes]) if note]
 
 
 def unit_columns(x: np.ndarray) -> np.ndarray:
     """Columns at length 1; those of zeros stay as they are."""
-    return x / np.maximum(np.linalg.norm(x, axis=0), np.finfo(float).tiny)
+    return x / np.maximum(np.sqrt(np.einsum("nk,nk->k", x, x)), np.finfo(float).tiny)
 
 
 def explained_by(z: Prepared, scores: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from moss_ooc.linalg.svd import DEFAULT_TOL, SVD, gram_cost, leading_signs, trun
 from moss_ooc.methods import blockwise
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import Fitting, fitting
+from moss_ooc.methods.footprint import require_memory
 from moss_ooc.methods.selection import Request, check_together, parse_selection, select, suggested_components
 from moss_ooc.prepare.prepared import Prepared
 
@@ -65,6 +66,8 @@ def pca(
         # Tests, like sparse sample loadings, need the samples themselves.
         compress = not features.is_dense and features.fdr is None and samples.is_dense and n > p and z.is_tall
         operator = _square_root(z) if compress and gram_cost(z, block_width(k)) < _STREAMED_PRODUCTS else z
+        if operator is z:
+            require_memory("screened pca", arguments | {"per_block": per_block}, run.data, z, k)
         watched = None if features.fdr is None else Watched(z)
         svd = dense_svd(run, z, cast(Operator, watched or operator), k)
         spectrum = watched.spectrum() if watched else None

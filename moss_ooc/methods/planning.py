@@ -22,6 +22,7 @@ from moss_ooc.linalg.krylov import MAX_PRODUCTS, block_width
 from moss_ooc.linalg.svd import gram_cost
 from moss_ooc.messages import counted, examples, size_text
 from moss_ooc.methods.fitting import DEFAULT_COMPONENTS
+from moss_ooc.methods.footprint import require_memory, selects
 from moss_ooc.prepare import slabs
 from moss_ooc.prepare.building import needs_copy, prepare
 from moss_ooc.prepare.omics import Omics, as_omics
@@ -118,7 +119,7 @@ def plan(method: Any, data: Any, *positional: Any, folds: Any = None, **argument
         # Seats that do nothing give this one its share of the memory, which decides the route.
         seats: list[Any] = [lambda: _passes(name, given, data, z, k, rank), *[lambda: None] * (n_fits - 1)]
         usual, most = job.together(seats)[0] + (n_fits > 1) * (1 + z.is_tall)
-        held, task = _memory(name, given, job, z, k, rank, n_fits)
+        held, task = _memory(name, given, job, data, z, k, rank, n_fits)
         routes, nbytes = job.plan, sum(view.source.nbytes for view in z.views)
         tasks = 0 if routes.on_cluster else min(task * routes.slots, routes.task_memory)
         return Forecast(
@@ -168,10 +169,6 @@ def _sizes(name: str, given: Mapping[str, Any], z: Prepared) -> tuple[int, int]:
     return k, int(max(rank.values()) if isinstance(rank, Mapping) else rank)
 
 
-def _selects(given: Mapping[str, Any]) -> bool:
-    return any(value is not None for key, value in given.items() if key.startswith("select_"))
-
-
 def _eigen_passes(z: Prepared, k: int) -> np.ndarray:
     """Of `leading_vectors`: one for a Gram matrix, or the products of an iteration, which may end in one."""
     exact = gram_cost(z, min(block_width(k), z.shape[z.is_tall]))
@@ -185,7 +182,7 @@ def _passes(name: str, given: Mapping[str, Any], data: Omics, z: Prepared, k: in
     """(usual, most) for one fit. Fits that run side by side share theirs."""
     whole = Prepared(z.views, z.sample_ids)
     each = np.max([_eigen_passes(Prepared([view], z.sample_ids), rank) for view in z.views], axis=0)
-    extra = _SELECTION * _selects(given) + (each + 1) * bool(given.get("per_block"))
+    extra = _SELECTION * selects(given) + (each + 1) * bool(given.get("per_block"))
     extra += each * (data.block_weights == "mfa" and name not in ("pc_cca", "ajive"))
     if any(len(view.rows.present) < z.shape[0] for view in z.views):
         extra += _eigen_passes(whole, k) + 1
@@ -209,13 +206,12 @@ def _passes(name: str, given: Mapping[str, Any], data: Omics, z: Prepared, k: in
 
 
 def _memory(
-    name: str, given: Mapping[str, Any], job: Job, z: Prepared, k: int, rank: int, n_fits: int
+    name: str, given: Mapping[str, Any], job: Job, data: Omics, z: Prepared, k: int, rank: int, n_fits: int
 ) -> tuple[float, float]:
     """Bytes that the solvers hold at their peak, and those of one task."""
     (n, p), width, covariates = z.shape, block_width(rank), max(view.rows.basis.shape[1] for view in z.views)
     short = z.shape[z.is_tall]
-    results = 8 * max(k, rank) * (3 * p + (2 * len(z.views) + 2) * n) + p * (29 + 4 * covariates)
-    job.require(results + 64 * width * min(n, p), f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values")
+    results = require_memory(name, given, data, z, max(k, rank))
     exact = gram_cost(z, width) <= 8
     solver = 8 * short * ((3 + len(z.views)) * short if exact else (_KRYLOV_BLOCKS + 5) * width)
     candidates = n * p if name == "sparse_mcca" else n * min(p, _candidates(given, k))

@@ -65,11 +65,12 @@ class Reading:
     sum_of_squares: float
 
 
-def project(fit: Fit, new: Any, *, with_response: bool = True) -> Projection:
+def project(fit: Fit, new: Any, *, with_response: bool = True, seen: bool = False) -> Projection:
+    """``seen`` says that a fit has checked these very blocks, so that they need not be measured again."""
     data = new_data(fit, new, fit.blocks)
     names = [name for name in (fit.blocks if with_response else fit.predictors) if name in data.blocks]
     models = {name: fit.models[name] for name in names}
-    readings = dict(zip(names, read_blocks(data, models, fit.vectors), strict=True))
+    readings = dict(zip(names, read_blocks(data, models, fit.vectors, seen), strict=True))
     coverage = {name: {"features": 0.0, "loadings": 0.0} for name in fit.predictors}
     coverage |= {name: reading.coverage for name, reading in readings.items()}
     found = [name for name in fit.predictors if coverage[name]["loadings"] > 0]
@@ -132,7 +133,9 @@ def block_parts(data: Omics, models: dict[str, BlockModel], vectors: dict[str, n
     return np.stack([reading.part for reading in read_blocks(data, models, vectors)])
 
 
-def read_blocks(data: Omics, models: dict[str, BlockModel], vectors: dict[str, np.ndarray]) -> list[Reading]:
+def read_blocks(
+    data: Omics, models: dict[str, BlockModel], vectors: dict[str, np.ndarray], seen: bool = False
+) -> list[Reading]:
     """As `block_parts`, with what the pass showed."""
     matches = {name: match_features(name, data.blocks[name], model) for name, model in models.items()}
     bases = {name: covariate_basis(data, name, model, data.rows(name) >= 0) for name, model in models.items()}
@@ -142,6 +145,8 @@ def read_blocks(data: Omics, models: dict[str, BlockModel], vectors: dict[str, n
         )
         parts = np.zeros((len(views), data.n_samples, weights[0].shape[1]))
         read = [number for number, own in enumerate(weights) if len(own)]
+        for view in views if seen else ():
+            view.measured = view.imposed
         if read:
             z = Prepared([views[number] for number in read], data.sample_ids)
             parts[read] = z.block_matmul(np.concatenate(weights))

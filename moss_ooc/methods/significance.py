@@ -45,7 +45,7 @@ def select_by_tests(
     right, sides = problem.right, (problem.left, problem.right)
     squares, excess = right.z.sums_of_squares(), 0.0
     varying = int(np.count_nonzero(squares))
-    v = _response(right, problem.start.T, Penalty.none(k), run.tol)
+    right.confirm(problem.start.T[None], [Penalty.none(k)], run.tol)
     if isinstance(problem.left, Samples):
         assert spectrum is not None
         scores = problem.start * values
@@ -59,21 +59,24 @@ def select_by_tests(
     outlying = _is_carried_by_outliers(scores) & isinstance(problem.left, Samples)
     if spectrum is not None and spectrum.is_exact and (p[~outlying] > level).any():
         tried = ~outlying
-        strongest = select_in_pca(right, scores[:, tried], v[:, tried], dof, _CLUSTER_RATE).strongest
+        strongest = select_in_pca(right, scores[:, tried], dof, _CLUSTER_RATE).strongest
         clusters = cluster_p_values(strongest, excess_correlation(spectrum, squares, dof, k), varying, dof)
         p[tried] = np.minimum(p[tried], clusters)
     verdicts = np.select([p > level, outlying], [_NOISE, _OUTLIERS], _PASSED).astype(object)
     passed = verdicts == _PASSED
 
     loadings = [np.zeros((side.edges[-1], k)) for side in sides]
-    q = [None if rate is None else np.ones(own.shape) for rate, own in zip(rates, loadings, strict=True)]
+    q = [None if rate is None else np.zeros(own.shape) for rate, own in zip(rates, loadings, strict=True)]
     if passed.any():
         passing = replace(problem, start=problem.start[:, passed])
-        found = _discover(run, passing, scores[:, passed], v[:, passed], dof, rates, excess)
+        found = _discover(run, passing, scores[:, passed], dof, rates, excess)
         run.record('iteration of "auto"', found.converged, 0 if found.converged else found.change, "Try a lower fdr.")
-        for own, own_q, weights, tested in zip(loadings, q, found.weights, found.q, strict=True):
-            if own_q is not None:
-                own[:, passed], own_q[:, passed] = weights, tested
+        for own, own_q in zip(loadings, q, strict=True):
+            if own_q is None:
+                del found.weights[0], found.q[0]
+            else:
+                own[:, passed] = found.weights.pop(0)
+                own_q[:, passed] = found.q.pop(0)
     alive = np.all([own.any(axis=0) for own, own_q in zip(loadings, q, strict=True) if own_q is not None], axis=0)
     verdicts[passed & ~alive] = _NO_FEATURE
     for own, own_q in zip(loadings, q, strict=True):
@@ -93,19 +96,13 @@ def select_by_tests(
 
 
 def _discover(
-    run: Fitting,
-    problem: Problem,
-    scores: np.ndarray,
-    v: np.ndarray,
-    dof: int,
-    rates: list[float | None],
-    excess: float,
+    run: Fitting, problem: Problem, scores: np.ndarray, dof: int, rates: list[float | None], excess: float
 ) -> Discoveries:
     if isinstance(problem.left, Features):
-        u = _response(problem.left, problem.middle(scores.T), Penalty.none(v.shape[1]), run.tol)
-        return select_in_association(problem, scores, [u, v], dof, rates, run.rng)
+        problem.left.confirm(problem.middle(scores.T)[None], [Penalty.none(scores.shape[1])], run.tol)
+        return select_in_association(problem, scores, dof, rates, run.rng)
     assert rates[1] is not None
-    found = select_in_pca(problem.right, scores, v, dof, rates[1], excess)
+    found = select_in_pca(problem.right, scores, dof, rates[1], excess)
     return replace(found, weights=[None, *found.weights], q=[None, *found.q])
 
 

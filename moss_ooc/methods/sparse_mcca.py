@@ -78,8 +78,6 @@ def sparse_mcca(
         given = None if penalties is None else _checked_bounds(penalties, list(sizes))
         orders = _orders(n_permutations, run) if given is None else None
         z = run.prepare(k, fill=False)
-        what = f"a fit of {counted(k, 'component')} to {n:,} x {z.shape[1]:,} values"
-        run.job.require(8 * z.shape[1] * (4 * k + 3), what)
         blocks, kept = _unweighted_blocks(z)
         starts = zip(blocks, run.rng.spawn(len(blocks)), strict=True)
         principal = run.job.together([partial(multiset.principal_scores, b, k, run.tol, own) for b, own in starts])

@@ -35,7 +35,7 @@ def positions(wanted: np.ndarray, available: np.ndarray) -> np.ndarray:
 def match_samples(wanted: np.ndarray, available: np.ndarray) -> tuple[np.ndarray, str | None]:
     """As `positions`, but IDs that R has respelled (dots for dashes, X before a digit) match too, with a note."""
     found = positions(wanted, available)
-    lost, spare = np.flatnonzero(found < 0), np.setdiff1d(np.arange(len(available)), found)
+    lost, spare = np.flatnonzero(found < 0), _unmatched(len(available), found)
     if not len(lost) or not len(spare):
         return found, None
     left, right = wanted[lost].tolist(), available[spare].tolist()
@@ -52,6 +52,10 @@ def match_samples(wanted: np.ndarray, available: np.ndarray) -> tuple[np.ndarray
             pair = f"{str(available[found[first]])!r} as {str(wanted[first])!r}"
             return found, f"{counted(int(hit.sum()), 'sample ID')} matched with dots read as dashes, such as {pair}"
     return found, None
+
+
+def _unmatched(count: int, found: np.ndarray) -> np.ndarray:
+    return np.delete(np.arange(count), found[found >= 0])
 
 
 def _as_r_spells(label: str) -> str:
@@ -72,11 +76,14 @@ def align(blocks: Mapping[str, Block], join: str) -> Alignment:
         notes += [f"Block {name!r}: {note}."] if note else []
         if (found < 0).all():
             raise ValueError(_no_shared_samples(blocks[name], name, list(rows), ids))
+        if len(found) == len(own) and (found >= 0).all():
+            rows[name] = rows[first] if np.array_equal(found, rows[first]) else found
+            continue
         rows[name] = found
         if join == "inner":
             ids, rows = ids[found >= 0], {block: own_rows[found >= 0] for block, own_rows in rows.items()}
         else:
-            new = np.setdiff1d(np.arange(len(own)), found)
+            new = _unmatched(len(own), found)
             ids = np.concatenate([ids, own[new]])
             rows = {
                 block: np.append(old, new if block == name else np.full(len(new), -1)) for block, old in rows.items()

@@ -58,7 +58,8 @@ class Omics:
     max_missing: float
     _alignment: Alignment
     _covariates: pd.DataFrame | None
-    # Positions among the aligned samples: of this view's samples, and of those that shuffled blocks give instead.
+    # Positions among the aligned samples: of all, of this view's, and of those that shuffled blocks give instead.
+    _everyone: np.ndarray
     _taken: np.ndarray
     _orders: dict[str, np.ndarray]
 
@@ -83,7 +84,9 @@ class Omics:
         self.scale = self._checked_scale(scale)
         self.block_weights = self._checked_weights(block_weights)
         self._alignment = align(self.blocks, join)
-        self._taken = np.arange(len(self._alignment.sample_ids))
+        for rows in self._alignment.rows.values():
+            rows.flags.writeable = False  # `rows` hands them out
+        self._taken = self._everyone = np.arange(len(self._alignment.sample_ids))
         self._orders = {}
         self.sample_ids = self._alignment.sample_ids
         notes = [*self._alignment.notes, *self._notes_on_join()]
@@ -112,7 +115,8 @@ class Omics:
 
     def rows(self, name: str) -> np.ndarray:
         """Each sample's position in the block, or -1 where the block lacks it."""
-        return self._alignment.rows[name][self._orders.get(name, self._taken)]
+        rows, order = self._alignment.rows[name], self._orders.get(name, self._taken)
+        return rows if order is self._everyone else rows[order]
 
     def covariates(self, name: str) -> pd.DataFrame | None:
         """The covariates of the samples that the block contributes, which differ from block to block once shuffled."""

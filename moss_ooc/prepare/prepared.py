@@ -91,13 +91,11 @@ class Prepared(Operator):
         return np.concatenate([view.stats.sum_of_squares * view.weight**2 for view in self.views])
 
     def rmatmul(self, u: np.ndarray) -> np.ndarray:
-        swept = self._sweep(partial(_multiply, emit=True, chain=False), {"u": u}, {}, 0, 8 * u.shape[1])
-        return self._stacked(swept.features["g"])
+        return self._times(u, chain=False)[0]
 
     def products(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        visitor = partial(_multiply, emit=True, chain=True)
-        swept = self._sweep(visitor, {"u": u}, {}, self._thin_bytes(u), 8 * u.shape[1])
-        return self._stacked(swept.features["g"]), self._by_block(swept.samples["y"], power=2)
+        g, swept = self._times(u, chain=True)
+        return g, self._by_block(swept.samples["y"], power=2)
 
     def block_matmul(self, v: np.ndarray) -> np.ndarray:
         used = np.flatnonzero(v.any(axis=1))
@@ -163,12 +161,9 @@ class Prepared(Operator):
         dtype = self._held_dtype
         rows = np.empty(self.shape[::-1], dtype)
         self.measure()
-        # Block by block, so that no more than one is held twice.
-        for view, block in zip(self.views, self.blocks, strict=True):
-            if view in self._filled:
-                one = Prepared([view], self.sample_ids)
-                swept = one.sweep(partial(_emit, dtype=dtype), feature_bytes=self.shape[0] * dtype.itemsize)
-                rows[block] = swept.features.pop("z")[0]
+        visitor, row_bytes = partial(_emit, dtype=dtype), self.shape[0] * dtype.itemsize
+        if len(rows):
+            self._sweep(visitor, {}, {}, 0, row_bytes, weighted=True, into={"z": rows})
         return Held(rows, self.edges)
 
     def only(self, names: Sequence[str]) -> Prepared:
@@ -202,12 +197,12 @@ class Prepared(Operator):
     def _slabs(self, query: slabs.SlabQuery) -> np.ndarray:
         return current_job().request(slabs.serve_slabs, query)
 
-    def _stacked(self, parts: list[np.ndarray]) -> np.ndarray:
-        out = np.empty((self.shape[1], parts[0].shape[1]))
+    def _times(self, u: np.ndarray, *, chain: bool) -> tuple[np.ndarray, Swept]:
+        g, visitor = np.empty((self.shape[1], u.shape[1])), partial(_multiply, emit=True, chain=chain)
+        swept = self._sweep(visitor, {"u": u}, {}, chain * self._thin_bytes(u), 8 * u.shape[1], into={"g": g})
         for view, block in zip(self.views, self.blocks, strict=True):
-            if view in self._filled:
-                np.multiply(parts.pop(0), view.weight, out=out[block])
-        return out
+            g[block] *= view.weight
+        return g, swept
 
     def _by_block(self, parts: list[np.ndarray], power: int) -> np.ndarray:
         out = np.zeros((len(self.views), *parts[0].shape))
@@ -224,8 +219,12 @@ class Prepared(Operator):
         sum_bytes: float,
         feature_bytes: float,
         weighted: bool = False,
+        into: Mapping[str, np.ndarray] | None = None,
     ) -> Swept:
-        """Unweighted, a linear visitor can run before the weights are known, and be scaled afterwards."""
+        """Unweighted, a linear visitor can run before the weights are known, and be scaled afterwards.
+
+        Feature-side outputs that are named in ``into`` are written there.
+        """
         visits = []
         for view, block in zip(self.views, self.blocks, strict=True):
             if view not in self._filled:
@@ -237,7 +236,8 @@ class Prepared(Operator):
             rules = None if view.measured else view.rules
             frame = Frame(visitor, view.rows, operands, view.weight if weighted else 1.0, rules)
             measuring = 0 if view.measured else 32 + 8 * view.rows.basis.shape[1]
-            visits.append(Visit(view, frame, own, sum_bytes, feature_bytes + measuring))
+            rooms = {name: room[block] for name, room in (into or {}).items()}
+            visits.append(Visit(view, frame, own, sum_bytes, feature_bytes + measuring, rooms))
         swept = Swept({}, {}, {})
         for visit, outputs in zip(visits, current_job().request(serve_visits, visits), strict=True):
             view = visit.view
@@ -245,6 +245,10 @@ class Prepared(Operator):
                 view.measured = FeatureStats(
                     *(outputs.pop((FEATURES, MEASURED + f.name)) for f in fields(FeatureStats))
                 )
+            for name, room in visit.into.items():
+                # A checkpoint answers with arrays of its own.
+                if (values := outputs.pop((FEATURES, name))) is not room:
+                    room[...] = values
             for (kind, name), values in outputs.items():
                 target = {FEATURES: swept.features, SAMPLES: swept.samples, SUMS: swept.sums}[kind]
                 target.setdefault(name, []).append(view.rows.to_samples(values).T if kind == SAMPLES else values)
@@ -264,11 +268,9 @@ def _nothing(strip: Strip) -> None:
 
 
 def _multiply(strip: Strip, emit: bool, chain: bool) -> None:
-    g = strip.rmatmul("u")
+    g = strip.chain("u", "y") if chain else strip.rmatmul("u")
     if emit:
         strip.emit("g", g)
-    if chain:
-        strip.matmul("y", g)
 
 
 def _combine(strip: Strip) -> None:

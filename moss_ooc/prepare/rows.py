@@ -36,11 +36,11 @@ class RowMap:
 
     @cached_property
     def present(self) -> np.ndarray:
-        return np.flatnonzero(self.rows >= 0)
+        return self.rows if self.is_identity else np.flatnonzero(self.rows >= 0)
 
     @cached_property
     def stored(self) -> np.ndarray:
-        return self.rows[self.present]
+        return self.rows if len(self.present) == len(self.rows) else self.rows[self.present]
 
     @cached_property
     def is_identity(self) -> bool:

@@ -76,7 +76,7 @@ def in_step(views: Sequence[View], plan: Plan) -> bool:
     same = all(
         view.rows.n_stored == first.n_stored
         and view.rows.fill is None
-        and np.array_equal(view.rows.rows, first.rows)
+        and (view.rows.rows is first.rows or np.array_equal(view.rows.rows, first.rows))
         and np.array_equal(view.rows.basis, first.basis)
         for view in views[1:]
     )
@@ -208,10 +208,12 @@ def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
 def _answer(reading: _Reading, sources: list[Source], piece: _Piece) -> Partial:
     total = add()
     offsets = np.cumsum([0, *(source.shape[0] for source in reading.sources)]).tolist()
+    slab: _Slab = []
     for samples in slices(piece.edges):
-        slab: _Slab = []
         for block, (source, verify) in enumerate(zip(sources, reading.verify, strict=True)):
             for features in reading.features[block]:
+                # One tile at a time makes room for the next. A whole slab would go back to the system, and fault anew.
+                del slab[: int(samples.start > piece.edges[0])]
                 stacked = slice(offsets[block] + features.start, offsets[block] + features.stop)
                 slab.append(
                     (block, stacked, kernels.read_tile(source, features, samples, verify), source.compute_dtype)

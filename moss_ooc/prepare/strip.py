@@ -16,7 +16,7 @@ from moss_ooc.prepare.statistics import Rules, measure
 
 # Keys of a task's result are (visit, kind, name), and (visit, FEATURES, name, first feature).
 FEATURES, SAMPLES, SUMS = "features", "samples", "sums"
-MEAN, SCALE, MEASURED = "_mean", "_scale", "_measured."
+MEAN, SCALE, MEASURED, _CENTRES = "_mean", "_scale", "_measured.", "_centres"
 
 
 class InfiniteCell(Exception):
@@ -46,6 +46,8 @@ class Strip:
         self._basis = None
         if frame.rules is not None and self.rows.basis.shape[1]:
             self._basis = kernels.thin_copy(self.rows.scatter(self.rows.basis.T), dtype)
+        if MEAN in right:
+            self._right = right | {_CENTRES: right[MEAN].astype(dtype), SCALE: right[SCALE] * frame.weight}
         self._features: dict[str, list[np.ndarray]] = {}
         self._samples: dict[str, tuple[int, np.ndarray]] = {}
         self._sums: dict[str, Any] = {}
@@ -62,10 +64,13 @@ class Strip:
 
     def matmul(self, name: str, weights: np.ndarray) -> None:
         """Add the strip times ``weights`` (features, k) to the sample-side output of this name."""
-        if name not in self._samples:
-            columns = weights.shape[1]
-            self._samples[name] = columns, kernels.thin_zeros(columns, self.rows.n_stored, self._dtype)
-        self.tiles.combine(self._centres, weights * self._scale[:, None], self._samples[name][1])
+        self.tiles.combine(self._centres, weights * self._scale[:, None], self._output(name, weights.shape[1]))
+
+    def chain(self, operand: str, output: str) -> np.ndarray:
+        """`rmatmul`, and `matmul` of what it returns, while the cells are in the cache."""
+        columns = len(self._frame.left[operand])
+        out = self._output(output, columns)
+        return self.tiles.chain(self._centres, self._scale, self._left[operand], out)[:, :columns]
 
     def dense(self, dtype: np.typing.DTypeLike = np.float64) -> Iterator[tuple[slice, np.ndarray]]:
         """The strip itself in parts of bounded size: positions in the strip, and values (features, n)."""
@@ -96,9 +101,11 @@ class Strip:
             self._refuse_infinite(stats.mean)
             for name, values in stats.arrays().items():
                 self.emit(MEASURED + name, values)
-        given = MEAN in self._right
-        self._mean, scale = (self.operand(MEAN), self.operand(SCALE)) if given else (stats.mean, stats.scale)
-        self._centres, self._scale = self._mean.astype(self._dtype), scale * self._frame.weight
+        if MEAN in self._right:
+            self._mean, self._centres, self._scale = self.operand(MEAN), self.operand(_CENTRES), self.operand(SCALE)
+        else:
+            self._mean, self._centres = stats.mean, stats.mean.astype(self._dtype)
+            self._scale = stats.scale * self._frame.weight
         self._frame.visitor(self)
         del self.tiles
 
@@ -109,6 +116,11 @@ class Strip:
         for name, parts in self._features.items():
             result[self._visit, FEATURES, name, self._first] = np.concatenate(parts) if parts[1:] else parts[0]
         return result
+
+    def _output(self, name: str, columns: int) -> np.ndarray:
+        if name not in self._samples:
+            self._samples[name] = columns, kernels.thin_zeros(columns, self.rows.n_stored, self._dtype)
+        return self._samples[name][1]
 
     def _refuse_infinite(self, mean: np.ndarray) -> None:
         for feature in np.flatnonzero(~np.isfinite(mean))[:1].tolist():

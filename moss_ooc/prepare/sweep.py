@@ -15,7 +15,7 @@ from moss_ooc.engine.job import Job
 from moss_ooc.engine.plan import Plan, Tiling, slices
 from moss_ooc.engine.reduction import Partial, add
 from moss_ooc.engine.tiles import DENSE_BYTES, Tiles
-from moss_ooc.prepare.strip import Frame, InfiniteCell, Strip
+from moss_ooc.prepare.strip import FEATURES, Frame, InfiniteCell, Strip
 from moss_ooc.prepare.view import View
 
 _EMITTED_BYTES = 2**23
@@ -28,6 +28,7 @@ class Visit:
     """A visitor's trip over one view. ``right`` holds feature-side operands, which tasks get in slices.
 
     ``sum_bytes`` is the size of a task's summed outputs, ``feature_bytes`` what it emits for each feature.
+    ``into`` is room for feature-side outputs, by name.
     """
 
     view: View
@@ -35,6 +36,7 @@ class Visit:
     right: dict[str, np.ndarray]
     sum_bytes: float
     feature_bytes: float
+    into: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,8 @@ def _sweep(job: Job, plan: Plan, groups: list[dict[int, Visit]]) -> Partial:
         reading = _Reading(view.source, slices(tiling.samples), keeps_strips(tiling, plan), verify, frames)
         needs.append(_task_bytes(reading, tiling, group))
         readings.append(replace(reading, ahead=read_depth(view.source, tiling.read_bytes, plan.per_task - needs[-1])))
-    lengths = {index: visit.view.source.shape[0] for group in groups for index, visit in group.items()}
+    visits = {index: visit for group in groups for index, visit in group.items()}
+    lengths = {index: visit.view.source.shape[0] for index, visit in visits.items()}
     total = run_pass(
         job,
         plan,
@@ -105,9 +108,10 @@ def _sweep(job: Job, plan: Plan, groups: list[dict[int, Visit]]) -> Partial:
         readings,
         list(_pieces(plan, groups, tilings)),
         task_bytes=max(needs),
-        rows_bytes=sum(visit.feature_bytes * lengths[index] for group in groups for index, visit in group.items()),
+        rows_bytes=sum(visit.feature_bytes * lengths[index] for index, visit in visits.items()),
         what=f"reading block {views[int(np.argmax(needs))].name!r}",
         length_of=lambda key: lengths[key[0]],
+        rooms={(at, FEATURES, name): room for at, visit in visits.items() for name, room in visit.into.items()},
     )
     for number, view in enumerate(views):
         nbytes = int(total.pop(number) * view.source.cell_bytes)

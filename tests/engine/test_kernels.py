@@ -34,6 +34,10 @@ def test_kernels_equal_numpy_at_any_shape(kind, p, n, k, seed):
 
     assert_allclose(kernels.dots(tile, n, centres, kernels.thin_copy(u, dtype))[:, :k], centred @ u.T, atol=tol)
     assert_allclose(out[:k, :n], w.T @ centred, atol=tol)
+    scale, chained = rng.random(p), kernels.thin_zeros(k, n, dtype)
+    g = kernels.chain(tile, n, centres, scale, kernels.thin_copy(u, dtype), chained)[:, :k]
+    assert_allclose(g, scale[:, None] * centred @ u.T, atol=tol)
+    assert_allclose(chained[:k, :n], g.T * scale @ centred, atol=100 * tol)
     assert_allclose(dense, 2 * centred, atol=1e-12)
     repeated = np.ma.masked_invalid(np.repeat(values, counts, axis=1))
     assert_array_equal(moments[0], repeated.count(axis=1))

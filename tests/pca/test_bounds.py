@@ -22,12 +22,19 @@ print(json.dumps({"peak": 1024 * peak, "passes": fit.run.passes, "read": fit.run
 """
 
 
-def fitted(folder, n, p, kind="float32"):
+def fitted(folder, n, p, kind="float32", active=100):
     mo.simulate(
-        folder, n, dict.fromkeys("ab", p // 2), kinds=dict.fromkeys("ab", kind), strengths=[6, 5, 4], n_active=100
+        folder, n, dict.fromkeys("ab", p // 2), kinds=dict.fromkeys("ab", kind), strengths=[6, 5, 4], n_active=active
     )
     done = subprocess.run([sys.executable, "-c", FIT, folder], capture_output=True, text=True, check=True)
     return json.loads(done.stdout)
+
+
+def test_a_million_features_stay_in_the_budget(tmp_path):
+    run = fitted(tmp_path, 100, 1_000_000, active=3_000)
+
+    assert run["ok"]
+    assert run["peak"] < 600e6
 
 
 def test_memory_is_flat_when_p_grows_tenfold_past_the_budget(tmp_path):

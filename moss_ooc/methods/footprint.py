@@ -1,0 +1,52 @@
+"""What a fit's results and working copies take, so that one that cannot keep to the budget is refused in time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from moss_ooc.engine.job import current_job
+from moss_ooc.linalg.krylov import block_width
+from moss_ooc.messages import counted
+from moss_ooc.prepare.omics import Omics
+from moss_ooc.prepare.prepared import Prepared
+
+# Arrays of k columns at a fit's peak: over the features, and over the samples for each block and one more.
+# Dense, then sparse. `python -m benchmarks budgets` holds them against real peaks.
+_COPIES = {
+    "pca": ((2.5, 2), (4.8, 3)),
+    "screened pca": ((2.5, 2), (4.8, 11)),
+    "pls": ((6, 10), (13, 16)),
+    "lrr": ((7, 10), (13, 16)),
+    "lda": ((6, 6), (12, 16)),
+    "pc_cca": ((6.5, 6.5),) * 2,
+    "ajive": ((7.5, 5),) * 2,
+    "sparse_mcca": ((8, 11),) * 2,
+}
+_PER_BLOCK_COPIES, _AUTO_COPIES = (5, 3), (5, 2)
+# Working copies peak between passes, when they can use what tasks do not.
+_SOLVER_SHARE = 0.65
+
+
+def selects(arguments: Mapping[str, Any]) -> bool:
+    return any(value is not None for name, value in arguments.items() if name.startswith("select_"))
+
+
+def tests_features(arguments: Mapping[str, Any]) -> bool:
+    """Whether a ``select_*`` argument is "auto"."""
+    asked = [getattr(value, "keep", value) for name, value in arguments.items() if name.startswith("select_")]
+    return any(isinstance(value, str) and value == "auto" for value in asked)
+
+
+def require_memory(method: str, arguments: Mapping[str, Any], data: Omics, z: Prepared, k: int) -> float:
+    """Refuse a fit whose peak is beyond the budget. Returns the bytes of that peak."""
+    n, p = data.n_samples, sum(block.shape[1] for block in data.blocks.values())
+    copies = [_COPIES.get(method, _COPIES["pca"])[selects(arguments)]]
+    copies += [_PER_BLOCK_COPIES] * bool(arguments.get("per_block")) + [_AUTO_COPIES] * tests_features(arguments)
+    by_feature, by_sample = map(sum, zip(*copies, strict=True))
+    covariates = max(view.rows.basis.shape[1] for view in z.views)
+    peak = 8 * k * (by_feature * p + by_sample * (len(data.blocks) + 1) * n) + p * (29 + 4 * covariates)
+    iteration = 64 * block_width(k) * min(n, p)
+    what = f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values"
+    current_job().require(_SOLVER_SHARE * peak + iteration, what)
+    return peak
