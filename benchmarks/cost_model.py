@@ -9,9 +9,9 @@ import argparse
 import math
 from dataclasses import dataclass
 
+from moss_ooc.engine.dispatch import BATCH_BYTES, FAN_IN, MOST_BATCHES_A_THREAD
+
 WORKERS = (8, 16, 32, 64, 128, 256)
-FAN_IN = 4
-BATCH_BYTES, MOST_BATCHES_A_THREAD = 2**29, 8
 
 
 @dataclass(frozen=True)

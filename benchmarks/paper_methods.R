@@ -36,7 +36,7 @@ stacked <- function(blocks) scale(do.call(cbind, blocks))
 # The methods of the MOSS paper. Each takes the blocks; those that rank features return a weight for each.
 run_moss <- function(blocks) {
   fit <- MOSS::moss(blocks, method = "pca", K.X = spec$k, nu.v = spec$keep, verbose = FALSE)
-  list(values = fit$dense$d, weights = fit$dense$v[, 1])
+  list(values = fit$dense$d, weights = as.matrix(fit$dense$v)[, 1])
 }
 methods <- list(
   moss = list(c("MOSS", "irlba"), run_moss),
@@ -58,7 +58,7 @@ methods <- list(
     list(weights = cor(stacked(blocks), groups)[, 1])
   }),
   icluster = list("iCluster", function(blocks) {
-    fit <- iCluster::iCluster(lapply(blocks, scale), k = spec$k + 1, lambda = rep(0.2, length(blocks)))
+    fit <- iCluster::iCluster(lapply(blocks, scale), k = spec$k + 1, lambda = rep(0.01, length(blocks)))
     list(weights = as.matrix(fit$W)[, 1])
   }),
   omicspls = list("OmicsPLS", function(blocks) {

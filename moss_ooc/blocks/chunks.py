@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from crc32c import crc32c
@@ -15,7 +17,10 @@ from moss_ooc.blocks.seal import Seal
 
 CHECKSUM_BYTES = 4
 _LABELS_PER_CHUNK = 2**17
-_BLOSC_LEVEL = 1
+# Blocks often have the same samples, whose IDs are then decoded and held once.
+_OPEN_LABELS: WeakValueDictionary[bytes, np.ndarray] = WeakValueDictionary()
+# LZ4 on bit planes packs counts as tightly as Zstd on bytes, and decodes two to four times as fast.
+_BLOSC_NAME, _BLOSC_LEVEL = "lz4", 5
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class ChunkGrid:
     def write_metadata(self, location: Location, dimensions: list[str], attributes: dict[str, Any]) -> None:
         codecs: list[dict[str, Any]] = [{"name": "bytes", "configuration": {"endian": "little"}}]
         if self.compressed:
-            blosc = {"cname": "zstd", "clevel": _BLOSC_LEVEL, "shuffle": "shuffle", "blocksize": 0}
+            blosc = {"cname": _BLOSC_NAME, "clevel": _BLOSC_LEVEL, "shuffle": "bitshuffle", "blocksize": 0}
             codecs.append({"name": "blosc", "configuration": {**blosc, "typesize": self.dtype.itemsize}})
         _write_metadata(location, self.name, self.shape, self.chunk, self.dtype.name, codecs, dimensions, attributes)
 
@@ -62,7 +67,7 @@ class ChunkGrid:
         if self.compressed:
             from numcodecs import Blosc
 
-            body = Blosc("zstd", _BLOSC_LEVEL, Blosc.SHUFFLE).encode(values)
+            body = Blosc(_BLOSC_NAME, _BLOSC_LEVEL, Blosc.BITSHUFFLE).encode(values)
         return _write_checksummed(location, self.key(row, column), body)
 
     def decode(self, body: memoryview, out: np.ndarray) -> None:
@@ -107,10 +112,16 @@ def read_labels(seal: Seal, name: str) -> np.ndarray | None:
     from numcodecs import VLenUTF8, Zstd
 
     metadata = json.loads(seal.read(f"{name}/zarr.json"))
-    labels, chunk = np.empty(metadata["shape"], TEXT), metadata["chunk_grid"]["configuration"]["chunk_shape"]
-    for index, start in enumerate(range(0, len(labels), chunk[0])):
-        body = seal.read(_label_key(name, index, labels.ndim))[:-CHECKSUM_BYTES]
-        labels[start : start + chunk[0]] = VLenUTF8().decode(Zstd().decode(body)).reshape(chunk)[: len(labels) - start]
+    shape, chunk = metadata["shape"], metadata["chunk_grid"]["configuration"]["chunk_shape"]
+    starts = range(0, shape[0], chunk[0])
+    bodies = [seal.read(_label_key(name, index, len(shape)))[:-CHECKSUM_BYTES] for index in range(len(starts))]
+    content = hashlib.sha256(b"".join([repr(shape).encode(), *bodies])).digest()
+    if (labels := _OPEN_LABELS.get(content)) is None:
+        labels = np.empty(shape, TEXT)
+        for start, body in zip(starts, bodies, strict=True):
+            labels[start : start + chunk[0]] = VLenUTF8().decode(Zstd().decode(body)).reshape(chunk)[: shape[0] - start]
+        labels.flags.writeable = False
+        _OPEN_LABELS[content] = labels
     return labels
 
 

@@ -13,6 +13,8 @@ _CHUNK_BYTES = 4 * 2**20
 _LONGEST_ROW_BYTES = 2**17
 # Where rows are split, a task has to hold either a whole row of chunks or a whole column of them.
 _SPLIT_ROW_BYTES = 2**15
+# Very tall blocks are read by columns of chunks, which stay in the cache if the chunks are narrower and higher.
+_TALL_ROW_BYTES, _SQUARER = 2**20, 4
 _FEWEST_FEATURES = 32
 # The kernels work on groups of features whose sizes all divide this.
 _FEATURE_STEP = 48
@@ -25,11 +27,12 @@ def choose_chunk(source: Source, cell_bytes: float) -> Extent:
     n_features, n_samples = source.shape
     packed = cell_bytes < 1
     split = n_samples * cell_bytes > (_LONGEST_ROW_BYTES if n_samples <= 2 * n_features else _SPLIT_ROW_BYTES * 2)
-    width = _even_share(n_samples, int(_SPLIT_ROW_BYTES / cell_bytes)) if split else n_samples
+    squarer = _SQUARER if n_samples * cell_bytes > _TALL_ROW_BYTES and n_samples > 2 * n_features else 1
+    width = _even_share(n_samples, int(_SPLIT_ROW_BYTES / squarer / cell_bytes)) if split else n_samples
     aligned = _round_up(width, 64 if packed else 16)
     width = aligned if aligned - width <= _MOST_PADDING * width else _round_up(width, 4 if packed else 1)
 
-    most = _FEATURE_STEP if split else int(_CHUNK_BYTES / (width * cell_bytes)) // _FEATURE_STEP * _FEATURE_STEP
+    most = _FEATURE_STEP * (squarer if split else int(_CHUNK_BYTES / (width * cell_bytes)) // _FEATURE_STEP)
     height = _round_up(_even_share(n_features, most), _FEATURE_STEP) if most else _FEWEST_FEATURES
     if height >= n_features:
         return n_features, width

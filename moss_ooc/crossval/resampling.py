@@ -144,7 +144,8 @@ def bootstrap(
         Draw within classes (default: the method's ``labels``), and draw whole groups.
     replace
         True draws all samples with replacement; False draws half of them without, which varies about as much.
-        Default: True, unless a keyword is ``"auto"``, whose tests would take repeated samples for signal.
+        Default: False with more features than samples, where a repeated sample makes a component of its own, and
+        under ``"auto"``, whose tests assume distinct samples; otherwise True.
     """
     if isinstance(draws, bool) or not isinstance(draws, Integral) or draws < 2:
         raise ValueError(f"draws={draws!r} is not possible. Ask for 2 or more; 100 is usual.")
@@ -156,7 +157,8 @@ def bootstrap(
         waves = Waves(job, "bootstrap", data, arguments | {"rng": rng, "keywords": method_keywords})
         own = Method(method, data, method_keywords)
         if replace is None:
-            replace = not tests_features(own.keywords)
+            is_wide = sum(block.shape[1] for block in data.blocks.values()) > data.n_samples
+            replace = not (is_wide or tests_features(own.keywords))
         draw = _sampler(data, own.strata if stratify is None else stratify, groups, replace)
         seeds = np.random.default_rng(rng).integers(2**63, size=draws)
         subsets = [Subset(own, f"draw {number}", partial(draw, seed)) for number, seed in enumerate(seeds, 1)]

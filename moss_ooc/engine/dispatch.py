@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 from uuid import uuid4
@@ -20,10 +21,10 @@ from moss_ooc.engine.reduction import Partial, add
 from moss_ooc.engine.shipping import Parcel, add_sums, rows_of, run_batch
 
 # A task costs the scheduler about 3 ms, so a thread gets several only if each of them has this much to read.
-BATCH_BYTES = 2**29
-_MOST_BATCHES_A_THREAD = 8
+BATCH_BYTES = 2**31
+MOST_BATCHES_A_THREAD = 8
 _BATCH_ROWS_BYTES = 2**24
-_FAN_IN = 4
+FAN_IN = 4
 # Operands up to this size in all go inside the graph, which saves a round trip.
 _INLINE_BYTES = 2**21
 _KEPT_BYTES = 2**14
@@ -46,7 +47,7 @@ def share_out(sizes: Sequence[float], threads: dict[str, int], rows_bytes: float
     """An unbroken stretch for each worker, the same in every pass, so that its file cache is of use."""
     seats = [worker for worker, count in sorted(threads.items()) for _ in range(count)]
     ends = np.cumsum(sizes, dtype=float)
-    each = min(max(round(ends[-1] / len(seats) / BATCH_BYTES), 1), _MOST_BATCHES_A_THREAD)
+    each = min(max(round(ends[-1] / len(seats) / BATCH_BYTES), 1), MOST_BATCHES_A_THREAD)
     count = len(seats) * max(each, math.ceil(rows_bytes / len(seats) / _BATCH_ROWS_BYTES))
     numbers = np.minimum((ends - np.divide(sizes, 2)) * count // max(ends[-1], 1), count - 1).astype(int)
     starts = np.flatnonzero(np.diff(numbers, prepend=-1, append=count)).tolist()
@@ -106,7 +107,8 @@ class Depot:
             by_worker.setdefault(worker, {})[keys[label]] = parcel
 
         async def all_at_once() -> list[Any]:
-            calls = (self._client.scatter(own, workers=[to], asynchronous=True) for to, own in by_worker.items())
+            scatter = partial(self._client.scatter, direct=_direct(by_worker), asynchronous=True)
+            calls = (scatter(own, workers=[to]) for to, own in by_worker.items())
             return await asyncio.gather(*calls, return_exceptions=True)
 
         futures: dict[str, Any] = {}
@@ -135,7 +137,7 @@ def run_graph(
     homes = {leaf.key: batch.worker for leaf, batch in zip(leaves, batches, strict=True)}
     watched = dict(zip(graph, batches, strict=True))
     roots: list[Any] = []
-    if len(batches) > _FAN_IN or len(batches) > len(set(homes.values())):
+    if len(batches) > FAN_IN or len(batches) > len(set(homes.values())):
         roots = _add_tree(graph, homes, f"sum-{name}")
         # Rows go straight to the client, not up the tree. Without any, a leaf is watched but never fetched.
         if emits:
@@ -151,7 +153,7 @@ def run_graph(
     try:
         for ended in as_completed(futures, loop=client.loop).batches():
             wanted = [future for future in ended if future.key in fetched or future.status != "finished"]
-            results = dict(zip([future.key for future in wanted], client.gather(wanted), strict=True))
+            results = client.gather({future.key: future for future in wanted}, direct=_direct(homes.values()))
             for future in ended:
                 result = results.get(future.key, {})
                 sums[future.key] = on_batch(watched[future.key], result) if future.key in watched else result
@@ -160,6 +162,11 @@ def run_graph(
         for future in futures:
             future.release()
     return add(*(sums[future.key] for future in futures))
+
+
+def _direct(workers: Iterable[str]) -> bool | None:
+    """Workers on this machine can be reached without the scheduler. For others the client's own setting holds."""
+    return all("://127.0.0.1:" in worker for worker in workers) or None
 
 
 def _references(operands: tuple[Any, Any]) -> list[Any]:
@@ -171,9 +178,9 @@ def _add_tree(graph: dict[Any, Task], homes: dict[Any, str], name: str) -> list[
 
     def joined(keys: list[Any]) -> list[Any]:
         level = []
-        for start in range(0, len(keys), _FAN_IN):
+        for start in range(0, len(keys), FAN_IN):
             level.append(key := (name, len(graph)))
-            graph[key] = Task(key, add_sums, *map(TaskRef, keys[start : start + _FAN_IN]))
+            graph[key] = Task(key, add_sums, *map(TaskRef, keys[start : start + FAN_IN]))
             homes[key] = homes[keys[start]]
         return level
 
@@ -183,6 +190,6 @@ def _add_tree(graph: dict[Any, Task], homes: dict[Any, str], name: str) -> list[
         while len(own) > 1:
             own = joined(own)
         roots += own
-    while len(roots) > _FAN_IN or any(key[0] != name for key in roots):
+    while len(roots) > FAN_IN or any(key[0] != name for key in roots):
         roots = joined(roots)
     return roots

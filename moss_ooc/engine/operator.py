@@ -63,6 +63,10 @@ class Operator(ABC):
         """``gram() @ x``, without the Gram matrix."""
         return self.rmatmul(self.matmul(x)) if self.is_tall else self.matmul(self.rmatmul(x))
 
+    def can_hold(self, count: int) -> bool:
+        """Whether `columns` would keep so many in memory."""
+        return True
+
     def gram_fits(self) -> bool:
         return 32 * min(self.shape) ** 2 + 8 * self.shape[0] * self.shape[1] < self.workspace
 

@@ -40,7 +40,8 @@ class Tiling:
         width = TILE_SAMPLES * (16 if source.packed else 1)
         if source.sample_edges is not None:
             # Joining stored pieces costs a copy, so it stops at a tile's size.
-            width = min(width, 1 + int(TILE_BYTES / (_FEATURES_PER_TILE[0] * cell_bytes)))
+            stored = 0 if source.feature_edges is None else source.feature_edges[1]
+            width = min(width, 1 + int(TILE_BYTES / (max(stored, _FEATURES_PER_TILE[0]) * cell_bytes)))
         width = -(-n_samples // -(-n_samples // width) // 192) * 192
         samples = edges_about(source.sample_edges, n_samples, width)
         height = int(np.clip(TILE_BYTES / (cell_bytes * np.diff(samples).max()), *_FEATURES_PER_TILE))

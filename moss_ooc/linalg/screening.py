@@ -158,8 +158,11 @@ class Features:
         return scores * dense[..., None], np.einsum("bgkk->bk", self._rest_gram(t)) * dense
 
     def hold(self, index: np.ndarray) -> None:
-        """Make these the candidates. They are read, unless all of them are held already."""
-        source = self.held if isinstance(self.held, Held) and np.isin(index, self.index).all() else self.z
+        """Make these the candidates. They are read, unless all of them are held already and a copy has room."""
+        if np.array_equal(index, self.index):
+            return
+        fits = (len(index) + len(self.index)) * self.z.shape[0] * self.dtype.itemsize < self.z.workspace
+        source = self.held if isinstance(self.held, Held) and fits and np.isin(index, self.index).all() else self.z
         positions = index if source is self.z else np.searchsorted(self.index, index)
         self.index, self.held, self._rest = index, None, None
         self.held = source.columns(positions) if len(index) else None
@@ -179,15 +182,17 @@ class Features:
         # In a long grid, the candidates of a few settings cover those between them.
         checked = np.unique(np.linspace(0, len(t) - 1, _SETTINGS_CHECKED).round().astype(int))
         largest = int(np.argmax([np.where(p.is_dense(self.edges), 0, p.keep).sum() for p in penalties]))
-        needed, wanted = np.zeros((2, self.z.shape[1]), bool)
+        needed, least, wanted = np.zeros((3, self.z.shape[1]), bool)
         for setting in np.union1d(checked, [largest]):
             y = self._estimate(t[setting])
             needed |= penalties[setting].contenders(y, self.edges, _CHECKED)
+            least |= penalties[setting].contenders(y, self.edges, _FETCHED / 2)
             wanted |= penalties[setting].contenders(y, self.edges, _FETCHED)
         needed[self.index], wanted[self.index] = False, True
         if not needed.any():
             return False
-        self.hold(np.flatnonzero(wanted))
+        # A thinner margin in memory is better than a wide one that each step has to read.
+        self.hold(np.flatnonzero(least if self.z.can_hold(least.sum()) > self.z.can_hold(wanted.sum()) else wanted))
         return True
 
     def confirm(self, t: np.ndarray, penalties: Sequence[Penalty], tol: float) -> bool:
@@ -308,7 +313,8 @@ class Projected(Features):
     """A side for vectors that are coordinates on an orthonormal basis (n, r). Its steps do not touch the data."""
 
     def __init__(self, side: Features, basis: np.ndarray) -> None:
-        self.z, self.edges, self.index, self.held = side.z, side.edges, side.index, side.held
+        # Without the candidates, which would stay in memory beside those that replace them.
+        self.z, self.edges, self.index, self.held = side.z, side.edges, side.index, None
         self._rows, self._grams = side.candidates_times(basis.T[None])[0], side._rest_gram(basis.T[None])
 
     def candidates_times(self, t: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ from moss_ooc.prepare.prepared import Prepared
 # Arrays of k columns at a fit's peak: over the features, and over the samples for each block and one more.
 # Dense, then sparse. `python -m benchmarks budgets` holds them against real peaks.
 _COPIES = {
-    "pca": ((2.5, 2), (4.8, 3)),
-    "screened pca": ((2.5, 2), (4.8, 11)),
+    "pca": ((2.5, 2), (5, 3)),
+    "screened pca": ((2.5, 2), (5, 11)),
     "pls": ((6, 10), (13, 16)),
     "lrr": ((7, 10), (13, 16)),
     "lda": ((6, 6), (12, 16)),
@@ -39,7 +39,7 @@ def tests_features(arguments: Mapping[str, Any]) -> bool:
 
 
 def require_memory(method: str, arguments: Mapping[str, Any], data: Omics, z: Prepared, k: int) -> float:
-    """Refuse a fit whose peak is beyond the budget. Returns the bytes of that peak."""
+    """Refuse a fit whose peak is beyond the budget, and tell z what is left. Returns the bytes of that peak."""
     n, p = data.n_samples, sum(block.shape[1] for block in data.blocks.values())
     copies = [_COPIES.get(method, _COPIES["pca"])[selects(arguments)]]
     copies += [_PER_BLOCK_COPIES] * bool(arguments.get("per_block")) + [_AUTO_COPIES] * tests_features(arguments)
@@ -48,5 +48,8 @@ def require_memory(method: str, arguments: Mapping[str, Any], data: Omics, z: Pr
     peak = 8 * k * (by_feature * p + by_sample * (len(data.blocks) + 1) * n) + p * (29 + 4 * covariates)
     iteration = 64 * block_width(k) * min(n, p)
     what = f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values"
-    current_job().require(_SOLVER_SHARE * peak + iteration, what)
+    job, needed = current_job(), _SOLVER_SHARE * peak + iteration
+    job.require(needed, what)
+    # Predictors and responses both hold candidates.
+    z.reserved = 1 - (1 - needed / job.workspace) / (2 if "response" in arguments else 1)
     return peak

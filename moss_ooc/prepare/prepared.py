@@ -21,7 +21,7 @@ from moss_ooc.prepare.view import View
 
 # A Gram matrix that costs fewer operations than this is built in float64 whatever the data's type.
 _CHEAP_GRAM = 2e10
-_HELD_SHARE = 0.7
+_HELD_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,10 @@ class Prepared(Operator):
     """Blocks side by side. Statistics are measured during the first pass, whatever that pass is for.
 
     With ``equalise``, that pass also sets the weights that give every block the same total variance.
+    ``reserved`` is the share of the workspace that held columns must leave to the rest of the fit.
     """
+
+    reserved = 0.3
 
     def __init__(self, views: Sequence[View], sample_ids: np.ndarray, *, equalise: bool = False) -> None:
         self.views, self.sample_ids, self._equalise = list(views), sample_ids, equalise
@@ -146,8 +149,11 @@ class Prepared(Operator):
 
     def columns(self, index: np.ndarray) -> Operator:
         streamed = self.streamed_columns(index)
-        fits = len(index) * self.shape[0] * streamed._held_dtype.itemsize <= _HELD_SHARE * self.workspace
-        return streamed.held() if fits else streamed
+        return streamed.held() if self.can_hold(len(index)) else streamed
+
+    def can_hold(self, count: int) -> bool:
+        room = _HELD_SHARE * self.workspace * (1 - self.reserved)
+        return bool(count * self.shape[0] * self.dtype.itemsize <= room)
 
     def streamed_columns(self, index: np.ndarray) -> Prepared:
         """The columns at these increasing positions, as an operator whose passes read only them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -48,13 +48,19 @@ class _Question:
     dtype: np.dtype | None
 
 
+_Slab = list[tuple[int, slice, np.ndarray, np.dtype]]
+
+
 @dataclass(frozen=True, eq=False)
 class _Reading:
+    """``spent`` holds the last slabs of finished tasks, whose memory the next ones take over."""
+
     sources: list[Source]
     features: list[list[slice]]
     verify: list[bool]
     ahead: list[int]
     questions: dict[int, _Question]
+    spent: list[_Slab] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +71,6 @@ class _Piece:
     edges: np.ndarray
     samples: dict[int, tuple[np.ndarray, np.ndarray]]
     nbytes: float
-
-
-_Slab = list[tuple[int, slice, np.ndarray, np.dtype]]
 
 
 def in_step(views: Sequence[View], plan: Plan) -> bool:
@@ -149,7 +152,7 @@ def _slab_edges(sources: Sequence[Source]) -> np.ndarray:
     if stored:
         source = min(stored, key=lambda source: len(np.asarray(source.sample_edges)))
         # A slab spans all features, so it joins fewer stored pieces than a tile does.
-        widest = max(_SLAB_BYTES // _sample_bytes(sources), 2 * _GRAM_SAMPLES)
+        widest = max(_SLAB_BYTES // _sample_bytes(sources), _GRAM_SAMPLES)
         step = min(widest, np.diff(Tiling.of(source).samples).max())
         edges = edges_about(source.sample_edges, source.shape[1], int(step))
     else:
@@ -208,12 +211,16 @@ def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
 def _answer(reading: _Reading, sources: list[Source], piece: _Piece) -> Partial:
     total = add()
     offsets = np.cumsum([0, *(source.shape[0] for source in reading.sources)]).tolist()
-    slab: _Slab = []
+    try:
+        slab = reading.spent.pop()
+    except IndexError:
+        slab = []
     for samples in slices(piece.edges):
+        replacing = int(bool(slab))
         for block, (source, verify) in enumerate(zip(sources, reading.verify, strict=True)):
             for features in reading.features[block]:
                 # One tile at a time makes room for the next. A whole slab would go back to the system, and fault anew.
-                del slab[: int(samples.start > piece.edges[0])]
+                del slab[:replacing]
                 stacked = slice(offsets[block] + features.start, offsets[block] + features.stop)
                 slab.append(
                     (block, stacked, kernels.read_tile(source, features, samples, verify), source.compute_dtype)
@@ -226,6 +233,7 @@ def _answer(reading: _Reading, sources: list[Source], piece: _Piece) -> Partial:
             counts, basis = (values[own] for values in piece.samples[index])
             answer = (_normal if question.kind == NORMAL else _gram)(slab, question, counts, basis)
             total = add(total, {(index, question.kind, ""): answer})
+    reading.spent.append(slab)
     return total
 
 

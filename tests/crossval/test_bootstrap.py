@@ -20,6 +20,15 @@ def drawing(draws, **keywords):
     return method
 
 
+def test_repeated_samples_do_not_pass_for_components_of_wide_data():
+    study = mo.simulate(None, 200, {"a": 8_000}, strengths=[3], n_active=200)
+
+    draws = mo.bootstrap(mo.pca, study.blocks, 6, n_components=1, select_features=200)
+
+    assert draws.similarity.min() > 0.9
+    assert (draws.frequency["a"] > 0.8).sum() > 180
+
+
 def test_statistics_are_those_of_a_plain_loop_over_the_same_draws(monkeypatch):
     monkeypatch.setattr(resampling, "_CHUNK_CELLS", 500)
     blocks, draws = planted(), []
@@ -70,8 +79,8 @@ def test_draws_keep_groups_whole_and_classes_in_proportion():
     grouped, stratified, halves = [], [], []
     families = pd.Series(np.arange(60) // 4, LABELS.index)
 
-    bootstrap(drawing(grouped), planted(), 5, groups=families)
-    bootstrap(drawing(stratified), planted(), 5, labels=LABELS)
+    bootstrap(drawing(grouped), planted(), 5, groups=families, replace=True)
+    bootstrap(drawing(stratified), planted(), 5, labels=LABELS, replace=True)
     bootstrap(drawing(halves), planted(), 5, replace=False)
 
     for ids in grouped:
