@@ -1,6 +1,6 @@
 """How often "auto" is wrong, on simulated data with known truth.
 
-    python evaluation/calibration.py [--runs 40] [--only TEXT] [--breast FOLDER]
+    python -m evaluation.calibration [--runs 40] [--only TEXT] [--breast FOLDER]
 
 ``--breast`` is a folder with train_protein.csv and train_mrna.csv of the breast TCGA data, for the simulation of
 Figure 1A in the MOSS paper. ``--only`` keeps the rows whose names contain the text.

@@ -23,6 +23,8 @@ _SETTLED, _SETTLED_BY_PASSES, _REACH = 3e-3, 0.1, 0.03
 _UNDAMPED_STEPS = 12
 # Features count towards the scores that are tested until their q-values reach this many times the rate.
 _FADING = 2
+# A feature counts half at this share of the amount by which its component's typical deviate exceeds a strong one.
+_LEAK, _STRONG = 0.4, 8
 _FEATURES_AT_ONCE = 2**14
 
 
@@ -127,6 +129,7 @@ class _Tested(_Side):
         # Weights that fade to zero let the iteration settle, where a hard cut would cycle. The root keeps the
         # score broad: it would otherwise narrow to the most closely tied features, and lose the weak ones.
         weights = np.sign(y) * np.sqrt(np.abs(y)) * np.maximum(1 - np.square(q / (_FADING * self._fdr)), 0)
+        weights *= _without_leaks(z * (weights != 0))
         weights *= _lengths(y * (weights != 0)) / _lengths(weights)
         weights = pace * weights + (1 - pace) * self.weights[:, index]
         self.weights.fill(0)
@@ -255,6 +258,17 @@ def _alternate(
         found.q.append(side.finish().T if isinstance(side, _Tested) else None)
         found.weights.append(side.weights.T if isinstance(side, _Tested) else None)
     return found
+
+
+def _without_leaks(z: np.ndarray) -> np.ndarray:
+    """Factors that mute the features whose deviates (k, m) are small beside those that carry a strong component.
+
+    Components mix slightly, and with many samples another factor's features are significant through that alone.
+    Their weights would mix the scores further.
+    """
+    squares = np.square(z)
+    typical = (squares * z).sum(axis=1, keepdims=True) / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
+    return squares / np.maximum(squares + np.square(_LEAK * np.maximum(typical - _STRONG, 0)), 1e-300)
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> float:

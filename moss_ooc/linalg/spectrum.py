@@ -16,6 +16,9 @@ _TRIES = 2.5
 # Relative errors of a ratio of gaps: from noise of another shape, by share of the spectrum used, and from quadrature.
 _SHAPE_ERROR, _QUADRATURE_ERROR = 0.25, 0.15
 _SHORTEST_LADDER = 12
+# The count of a node that stands for one eigenvalue is a mean of 8 or more squared normals.
+_MOST_FOR_ONE = 3.5
+_CLEAR_GAP = 1.1
 _NULL_DRAWS = 400
 # Samples of unequal variance, and components that a short run has not told apart, also spread the eigenvalues.
 _LARGEST_ESTIMATED_EXCESS = 4.0
@@ -87,10 +90,14 @@ class Watched:
             return Spectrum.of_gram(jacobi)
         nodes, vectors = np.linalg.eigh(jacobi)
         counts = size * np.square(vectors[:width, ::-1]).mean(axis=0)
-        # Nodes come in bunches of the block's width, and only a bunch's mean has a reliable rank.
+        # Nodes come in bunches of the block's width, and only a bunch's mean has a reliable rank. Those that stand
+        # alone above a gap stay out of the means, or further components would pass for noise.
+        roots = np.sqrt(np.maximum(nodes[::-1], 0))
+        single = min(int(np.argmax(counts > _MOST_FOR_ONE)), len(counts) - width)
+        alone = int(np.flatnonzero(roots[:single] > _CLEAR_GAP * roots[1 : single + 1]).max(initial=-1)) + 1
         ranks, values = (
-            np.convolve(own, np.full(width, 1 / width), "valid")
-            for own in (np.cumsum(counts) - counts / 2 + 0.5, np.sqrt(np.maximum(nodes[::-1], 0)))
+            np.append(own[:alone], np.convolve(own[alone:], np.full(width, 1 / width), "valid"))
+            for own in (np.cumsum(counts) - counts / 2 + 0.5, roots)
         )
         return Spectrum(ranks, values, nodes[::-1], counts, False)
 

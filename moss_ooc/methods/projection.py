@@ -128,15 +128,10 @@ def new_data(fit: Fit, new: Any, names: list[str]) -> Omics:
     return Omics(blocks, join=fit.run.arguments["data"]["join"])
 
 
-def block_parts(data: Omics, models: dict[str, BlockModel], vectors: dict[str, np.ndarray]) -> np.ndarray:
-    """(blocks, n, k): the data, prepared by these models, times these loadings. One pass over the features in use."""
-    return np.stack([reading.part for reading in read_blocks(data, models, vectors)])
-
-
 def read_blocks(
     data: Omics, models: dict[str, BlockModel], vectors: dict[str, np.ndarray], seen: bool = False
 ) -> list[Reading]:
-    """As `block_parts`, with what the pass showed."""
+    """The data, prepared by these models, times these loadings. One pass over the features in use."""
     matches = {name: match_features(name, data.blocks[name], model) for name, model in models.items()}
     bases = {name: covariate_basis(data, name, model, data.rows(name) >= 0) for name, model in models.items()}
     with running("Projecting"):

@@ -25,6 +25,15 @@ def q_values(fit):
     return np.vstack(list(fit.q_values.values()))
 
 
+def test_strong_factors_stay_apart_beside_further_ones_and_unequal_blocks():
+    study = mo.simulate(None, 6_000, {"wide": 12_000, "a": 600, "b": 600}, n_active=300)
+
+    found = study.recovery(mo.pca(study.blocks, 5, select_features="auto"))
+
+    assert found["factor"].tolist() == [1, 2, 3, 4, 5]
+    assert found["f1"].min() > 0.9
+
+
 def test_the_example_of_moss(route):
     found = measure(moss_example, 2)
 
