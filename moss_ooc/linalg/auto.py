@@ -25,6 +25,7 @@ _UNDAMPED_STEPS = 12
 _FADING = 2
 # A feature counts half at this share of the amount by which its component's typical deviate exceeds a strong one.
 _LEAK, _STRONG = 0.4, 8
+_LEAKED = 2.0
 _FEATURES_AT_ONCE = 2**14
 
 
@@ -46,6 +47,7 @@ class _Side:
     """A side that keeps all of its features. ``scores`` are Z times the weights, which are ``white @ Z't``."""
 
     by_passes = False
+    typical = 1.0  # deviate of the features that carry the strongest component
 
     def __init__(self, features: Features, k: int, gains: np.ndarray) -> None:
         self.features, self._gains, self.white = features, gains, np.eye(k)
@@ -118,7 +120,9 @@ class _Tested(_Side):
         side, index = self.features, self.features.index
         if self.by_passes:
             self.survey(t, along, echo)
-            self.conclude(self._passing())
+            self.conclude(passing := self._passing())
+            kept = np.flatnonzero(passing.any(axis=0))
+            self.weights[:, kept] *= self._without_leaks(self.deviates[:, kept] * passing[:, kept])
             return side.block_scores(self.weights.T).sum(axis=0).T
         g = side.candidates_times(t[None])[0]
         t2 = discovery.t_squared(g, self._squares[index], t, echo @ self.weights[:, index], self._dof)
@@ -129,7 +133,7 @@ class _Tested(_Side):
         # Weights that fade to zero let the iteration settle, where a hard cut would cycle. The root keeps the
         # score broad: it would otherwise narrow to the most closely tied features, and lose the weak ones.
         weights = np.sign(y) * np.sqrt(np.abs(y)) * np.maximum(1 - np.square(q / (_FADING * self._fdr)), 0)
-        weights *= _without_leaks(z * (weights != 0))
+        weights *= self._without_leaks(z * (weights != 0))
         weights *= _lengths(y * (weights != 0)) / _lengths(weights)
         weights = pace * weights + (1 - pace) * self.weights[:, index]
         self.weights.fill(0)
@@ -171,6 +175,17 @@ class _Tested(_Side):
         passing = self._passing()
         self._nulls *= max(passing.sum() / max(passing.any(axis=0).sum(), 1), 1)
         return self._passing()
+
+    def _without_leaks(self, z: np.ndarray) -> np.ndarray:
+        """Factors that mute the features whose deviates (k, m) are small beside those that carry a strong component.
+
+        Components mix slightly, and with many samples another factor's features are significant through that alone.
+        Their weights would keep the scores mixed.
+        """
+        squares = np.square(z, dtype=float)
+        typical = (squares * z).sum(axis=1, keepdims=True) / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
+        self.typical = float(typical.max())
+        return squares / np.maximum(squares + np.square(_LEAK * np.maximum(typical - _STRONG, 0)), 1e-300)
 
     def _passing(self) -> np.ndarray:
         rows = zip(self.deviates[:, None], self._nulls[:, None], strict=True)
@@ -245,7 +260,9 @@ def _alternate(
                 own = side.step(*facing(at), min(1, 0.9 ** (step - _UNDAMPED_STEPS)))
                 scores[at] = own if at else middle(own)
             change = max(_distance(old, new) for old, new in zip(before, scores, strict=True))
-            if settled := change <= (_SETTLED_BY_PASSES if by_passes else _SETTLED):
+            # A score that moves by d can move the statistics of another factor's features by d times their own.
+            coarse = min(_SETTLED_BY_PASSES, _LEAKED / max(1, *(side.typical for side in sides)))
+            if settled := change <= (coarse if by_passes else _SETTLED):
                 break
         if by_passes:
             for at, side in enumerate(sides):
@@ -258,17 +275,6 @@ def _alternate(
         found.q.append(side.finish().T if isinstance(side, _Tested) else None)
         found.weights.append(side.weights.T if isinstance(side, _Tested) else None)
     return found
-
-
-def _without_leaks(z: np.ndarray) -> np.ndarray:
-    """Factors that mute the features whose deviates (k, m) are small beside those that carry a strong component.
-
-    Components mix slightly, and with many samples another factor's features are significant through that alone.
-    Their weights would mix the scores further.
-    """
-    squares = np.square(z)
-    typical = (squares * z).sum(axis=1, keepdims=True) / np.maximum(squares.sum(axis=1, keepdims=True), 1e-300)
-    return squares / np.maximum(squares + np.square(_LEAK * np.maximum(typical - _STRONG, 0)), 1e-300)
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> float:

@@ -25,7 +25,9 @@ def q_values(fit):
     return np.vstack(list(fit.q_values.values()))
 
 
-def test_strong_factors_stay_apart_beside_further_ones_and_unequal_blocks():
+@pytest.mark.parametrize("share", [0.3, 0], ids=["held", "by passes"])
+def test_strong_factors_stay_apart_beside_further_ones_and_unequal_blocks(monkeypatch, share):
+    monkeypatch.setattr("moss_ooc.linalg.auto._WORKSPACE_SHARE", share)
     study = mo.simulate(None, 6_000, {"wide": 12_000, "a": 600, "b": 600}, n_active=300)
 
     found = study.recovery(mo.pca(study.blocks, 5, select_features="auto"))
