@@ -127,10 +127,11 @@ def text(bench: Bench, table: Table) -> None:
 def cluster(bench: Bench, table: Table) -> None:
     """Two one-thread workers against two threads, and against one worker."""
     with study(bench.data, *sized(bench, *SHAPES["large"])) as spec:
-        threads = table.add("large, lasso", "2 threads", fit(bench, spec, SPARSE, threads=2))
-        two, one = (fit(bench, spec, SPARSE, workers=count) for count in (2, 1))
-        table.add("large, lasso", "2 workers", two, ratio=relative(two, threads, "2 threads", 1.3))
-        table.add("large, lasso", "1 worker", one, ratio=relative(one, two, "2 workers (target 1.7x)"))
+        for job, arguments in (("large, dense", DENSE), ("large, lasso", SPARSE)):
+            threads = table.add(job, "2 threads", fit(bench, spec, arguments, threads=2))
+            two, one = (fit(bench, spec, arguments, workers=count) for count in (2, 1))
+            table.add(job, "2 workers", two, ratio=relative(two, threads, "2 threads", 1.3))
+            table.add(job, "1 worker", one, ratio=relative(one, two, "2 workers (target 1.7x)"))
 
 
 def scaling(bench: Bench, table: Table) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 # A job takes its description, and a stack for what must stay open. It sets up, and returns the part to time.
 Job = Callable[[dict[str, Any], ExitStack], Callable[[], Any]]
 
-_REPEAT_SECONDS, _MOST_REPEATS = 2.0, 7
+_MOST_REPEATS = 7
 
 
 def serve(jobs: Mapping[str, Job], describe: Callable[[Any, dict[str, Any]], dict[str, Any]]) -> None:
@@ -25,9 +25,14 @@ def serve(jobs: Mapping[str, Job], describe: Callable[[Any, dict[str, Any]], dic
         except ModuleNotFoundError:
             print("ABSENT")
             return
-        while sum(times) < _REPEAT_SECONDS and len(times) < spec.get("repeats", _MOST_REPEATS):
+        while len(times) < spec.get("repeats", _MOST_REPEATS) and _is_cheap(times):
             result = None  # or two results would count in the peak
             started = time.perf_counter()
             result = work()
             times.append(time.perf_counter() - started)
         print("RESULT", json.dumps({"seconds": statistics.median(times)} | describe(result, spec)))
+
+
+def _is_cheap(times: list[float]) -> bool:
+    """Short jobs run for two seconds, and those of under ten seconds three times."""
+    return sum(times) < 2 or (len(times) < 3 and times[0] < 10)
