@@ -124,8 +124,10 @@ def draw_curves(rows: pd.DataFrame, path: Path) -> None:
     shares = rows.dropna(subset="curve").groupby("signal")
     figure = Figure(figsize=(4.2 * len(shares), 4), layout="constrained")
     for ax, (share, own) in zip(figure.subplots(1, len(shares), sharey=True), shares, strict=True):
+        # The same draws for every method, or chance would set ours apart.
+        shared = own.groupby("method").size().min()
         for method, draws in own.groupby("method", sort=False):
-            curves, is_ours = np.stack(draws["curve"]), method.startswith("moss_ooc")
+            curves, is_ours = np.stack(draws["curve"][:shared]), method.startswith("moss_ooc")
             [line] = ax.plot(FALSE_RATES, curves.mean(axis=0), label=method, lw=3.5 if is_ours else 1.2)
             ax.fill_between(
                 FALSE_RATES, *np.percentile(curves, [25, 75], axis=0), color=line.get_color(), alpha=0.12, lw=0

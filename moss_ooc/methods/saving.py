@@ -120,7 +120,8 @@ def encode_values(values: Mapping[str, Any], prefix: str) -> tuple[list[Any], Gr
             groups[f"{prefix}{number}"] = value.to_dataset(name="values").assign_attrs(name=name)
             described.append([name, "array", None])
         elif isinstance(value, pd.DataFrame):
-            index = [] if isinstance(value.index, pd.RangeIndex) else [level or "index" for level in value.index.names]
+            numbered = value.index.name is None and value.index.equals(pd.RangeIndex(len(value)))
+            index = [] if numbered else [level or "index" for level in value.index.names]
             flat = value.rename_axis(index).reset_index() if index else value
             columns = {}
             for i, (_, column) in enumerate(flat.items()):

@@ -208,11 +208,7 @@ def test_mudata(tmp_path, form):
             pytest.importorskip("anndata.io").write_elem(file, "mod", modalities)
             file["mod"].attrs["mod-order"] = list(tables)
     else:
-        try:
-            mudata = pytest.importorskip("mudata")
-        except TypeError:
-            pytest.skip("this mudata release cannot be imported on this Python")
-        given = mudata.MuData(modalities)
+        given = pytest.importorskip("mudata").MuData(modalities)
     blocks = open_blocks(given)
     assert list(blocks) == list(tables)
     for name, table in tables.items():
