@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from moss_ooc.engine.job import current_job
@@ -14,8 +15,8 @@ from moss_ooc.prepare.prepared import Prepared
 # Arrays of k columns at a fit's peak: over the features, and over the samples for each block and one more.
 # Dense, then sparse. `python -m benchmarks budgets` holds them against real peaks.
 _COPIES = {
-    "pca": ((2.5, 2), (5, 3)),
-    "screened pca": ((2.5, 2), (5, 11)),
+    "pca": ((2.5, 2), (4.5, 3)),
+    "screened pca": ((2.5, 2), (4.5, 11)),
     "pls": ((6, 10), (13, 16)),
     "lrr": ((7, 10), (13, 16)),
     "lda": ((6, 6), (12, 16)),
@@ -23,7 +24,7 @@ _COPIES = {
     "ajive": ((7.5, 5),) * 2,
     "sparse_mcca": ((8, 11),) * 2,
 }
-_PER_BLOCK_COPIES, _AUTO_COPIES = (5, 3), (5, 2)
+_PER_BLOCK_COPIES, _AUTO_COPIES, _GRID_COPIES = (5, 3), (5, 2), (0.5, 0)
 # Working copies peak between passes, when they can use what tasks do not.
 _SOLVER_SHARE = 0.65
 
@@ -34,8 +35,11 @@ def selects(arguments: Mapping[str, Any]) -> bool:
 
 def tests_features(arguments: Mapping[str, Any]) -> bool:
     """Whether a ``select_*`` argument is "auto"."""
-    asked = [getattr(value, "keep", value) for name, value in arguments.items() if name.startswith("select_")]
-    return any(isinstance(value, str) and value == "auto" for value in asked)
+    return any(isinstance(keep, str) and keep == "auto" for keep in _keeps(arguments))
+
+
+def _keeps(arguments: Mapping[str, Any]) -> list[Any]:
+    return [getattr(value, "keep", value) for name, value in arguments.items() if name.startswith("select_")]
 
 
 def require_memory(method: str, arguments: Mapping[str, Any], data: Omics, z: Prepared, k: int) -> float:
@@ -43,6 +47,7 @@ def require_memory(method: str, arguments: Mapping[str, Any], data: Omics, z: Pr
     n, p = data.n_samples, sum(block.shape[1] for block in data.blocks.values())
     copies = [_COPIES.get(method, _COPIES["pca"])[selects(arguments)]]
     copies += [_PER_BLOCK_COPIES] * bool(arguments.get("per_block")) + [_AUTO_COPIES] * tests_features(arguments)
+    copies += [_GRID_COPIES] * any(not isinstance(keep, Integral | None) for keep in _keeps(arguments))
     by_feature, by_sample = map(sum, zip(*copies, strict=True))
     covariates = max(view.rows.basis.shape[1] for view in z.views)
     peak = 8 * k * (by_feature * p + by_sample * (len(data.blocks) + 1) * n) + p * (29 + 4 * covariates)
