@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +14,7 @@ import psutil
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
+from moss_ooc.allocator import release_freed
 from moss_ooc.messages import size_text
 
 # Libraries that load after a job has been planned, and memory that the allocator keeps.
@@ -93,8 +92,8 @@ def _bytes(memory: str | float) -> int:
 def free_memory() -> int:
     """Bytes that the process may still take. Raises if the budget leaves no room to work."""
     budget = current().memory
-    if budget is not None and platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)  # What earlier jobs have freed would count as held.
+    if budget is not None:
+        release_freed()  # What earlier jobs have freed would count as held.
     resident = psutil.Process().memory_info().rss
     if budget is None:
         return max(int(_SMALLEST_WORKSPACE), min(psutil.virtual_memory().available, _job_limit() - resident) // 2)

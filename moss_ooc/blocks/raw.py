@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from io import FileIO
-from itertools import pairwise
 
 import numpy as np
 from crc32c import crc32c
@@ -68,8 +67,9 @@ class RawSource(Source):
         columns = range(self.shape[1])[samples]
         if (self.shape[1] - len(columns)) * self._stored.itemsize > _CHEAP_GAP:
             return self._rectangle(features.tolist(), columns)
+        rows = aligned_empty((len(features), self.shape[1]), self._stored)
         with self._open() as file:
-            rows = read_runs(file, self.offset, features, self.shape[1], self._stored)
+            read_runs(file, self.offset, features.tolist(), rows)
         return rows[:, samples].astype(self.dtype, copy=False)
 
     def fingerprint(self) -> str:
@@ -119,17 +119,19 @@ def read_exactly(file: FileIO, position: int, out: np.ndarray) -> None:
         done += count
 
 
-def read_runs(file: FileIO, offset: int, rows: np.ndarray, width: int, dtype: np.dtype) -> np.ndarray:
-    """Whole rows, in increasing order, with one read for each run of near neighbours."""
-    out, row_bytes = aligned_empty((len(rows), width), dtype), width * dtype.itemsize
-    apart = ((np.diff(rows) - 1) * row_bytes > _CHEAP_GAP) | (np.diff(rows * row_bytes // _BAND_BYTES) > 0)
-    for start, stop in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)]):
-        first, span = int(rows[start]), int(rows[stop - 1] - rows[start]) + 1
-        run = out[start:stop] if span == stop - start else np.empty((span, width), dtype)
+def read_runs(file: FileIO, offset: int, rows: list[int], out: np.ndarray) -> None:
+    """Fill ``out`` with whole rows, in increasing order, by one read for each run of near neighbours."""
+    row_bytes, start = out.shape[1] * out.itemsize, 0
+    near, longest = 1 + _CHEAP_GAP // row_bytes, _BAND_BYTES // row_bytes
+    for stop in range(1, len(rows) + 1):
+        if stop < len(rows) and rows[stop] - rows[stop - 1] <= near and rows[stop] - rows[start] < longest:
+            continue
+        first, span, target = rows[start], rows[stop - 1] - rows[start] + 1, out[start:stop]
+        run = target if span == len(target) and target.flags.c_contiguous else np.empty((span, out.shape[1]), out.dtype)
         read_exactly(file, offset + first * row_bytes, run)
-        if span != stop - start:
-            out[start:stop] = run[rows[start:stop] - first]
-    return out
+        if run is not target:
+            target[...] = run[np.subtract(rows[start:stop], first)]
+        start = stop
 
 
 def file_stamp(path: str) -> tuple[int, int]:

@@ -6,12 +6,15 @@ import ctypes
 import hashlib
 import math
 from abc import ABC, abstractmethod
+from itertools import pairwise
 
 import numpy as np
 
 # PLINK's two-bit codes, lowest bits first, count allele 1: 00 is two copies, 01 missing, 10 one, 11 none.
 DOSAGE_OF_CODE = (2.0, float("nan"), 1.0, 0.0)
 _DOSAGES_OF_BYTE = np.array(DOSAGE_OF_CODE, np.float32)[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]
+# Chosen features of a source without stored pieces are fetched in runs that span at most this many bytes.
+_RUN_BYTES = 2**22
 
 
 class Source(ABC):
@@ -58,9 +61,15 @@ class Source(ABC):
         """Text that changes when the values do."""
 
     def read_rows(self, features: np.ndarray, samples: slice, *, verify: bool = True) -> np.ndarray:
-        """As `read`, for increasing feature positions that lie close together."""
-        first = int(features[0])
-        return self.read(slice(first, int(features[-1]) + 1), samples, verify=verify)[features - first]
+        """As `read`, for increasing feature positions. Those that lie close together share a read."""
+        if self.feature_edges is None:
+            pieces = features // max(1, int(_RUN_BYTES / (len(range(self.shape[1])[samples]) * self.cell_bytes)))
+        else:
+            pieces = np.searchsorted(self.feature_edges, features, side="right")
+        parts = [features[run] for run in runs(pieces)]
+        return np.concatenate(
+            [self.read(slice(int(own[0]), int(own[-1]) + 1), samples, verify=verify)[own - own[0]] for own in parts]
+        )
 
     def read_values(self, features: slice, samples: slice) -> np.ndarray:
         """As `read`, for any sample range, with genotypes as float32 dosages."""
@@ -105,6 +114,11 @@ class ArraySource(Source):
         for start in range(0, self.shape[0], step):
             digest.update(np.ascontiguousarray(self.values[start : start + step]).data)
         return digest.hexdigest()
+
+
+def runs(labels: np.typing.ArrayLike) -> list[slice]:
+    """The stretches of equal neighbours among labels that are not negative."""
+    return [slice(*ends) for ends in pairwise(np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist())]
 
 
 def unpack(codes: np.ndarray, n_samples: int) -> np.ndarray:

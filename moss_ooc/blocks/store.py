@@ -5,8 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from io import FileIO
 from itertools import product
@@ -20,7 +18,7 @@ from moss_ooc.blocks.chunks import CHECKSUM_BYTES, ChunkGrid, read_labels, write
 from moss_ooc.blocks.location import Location
 from moss_ooc.blocks.raw import read_exactly, read_runs
 from moss_ooc.blocks.seal import DamagedStoreError, Seal, damaged
-from moss_ooc.blocks.source import Source, aligned_empty
+from moss_ooc.blocks.source import Source, aligned_empty, runs
 from moss_ooc.blocks.spans import even_edges, overlaps, stored_columns
 
 MATRIX, GENOTYPES = "matrix", "genotypes"
@@ -90,24 +88,21 @@ class StoreSource(Source):
         return out
 
     def read_rows(self, features: np.ndarray, samples: slice, *, verify: bool = True) -> np.ndarray:
-        height, width = self.grid.chunk
-        columns = stored_columns(self, samples)
-        out = self._aligned_rows(len(features), len(columns))
-        rows, starts = np.unique(features // height, return_index=True)
-        groups = zip(rows.tolist(), starts, [*starts[1:], len(features)], strict=True)
+        (height, width), wanted = self.grid.chunk, stored_columns(self, samples)
+        columns = range(wanted.start // width, -(-wanted.stop // width))
+        out = aligned_empty((len(features), len(columns), width), self.dtype)
+        rows, within = (part.tolist() for part in np.divmod(features, height))
 
-        def fill(pair: Any) -> None:
-            (row, start, stop), (column, within, columns_out) = pair
-            wanted = features[start:stop] - row * height
+        def fill(pair: tuple[slice, int]) -> None:
+            run, column = pair
             if self._direct and not verify:
-                with self._open(row, column) as file:
-                    part = read_runs(file, 0, wanted, width, self.dtype)
+                with self._open(rows[run.start], column) as file:
+                    read_runs(file, 0, within[run], out[run, column - columns.start])
             else:
-                part = self._checked_chunk(row, column)[wanted]
-            out[start:stop, columns_out] = part[:, within]
+                out[run, column - columns.start] = self._checked_chunk(rows[run.start], column)[within[run]]
 
-        self.location.each(fill, product(groups, overlaps(even_edges(self.grid.shape[1], width), columns)))
-        return out
+        self.location.each(fill, product(runs(rows), columns))
+        return out.reshape(len(out), -1)[:, wanted.start % width :][:, : len(wanted)]
 
     def checked_bytes(self, row: int, column: int) -> memoryview:
         """A chunk as stored, less its checksum. Raises if it is not what was written there."""
@@ -166,16 +161,22 @@ class StoreSource(Source):
         step = 64 // self.dtype.itemsize
         return aligned_empty((n_rows, -(-n_columns // step) * step), self.dtype)[:, :n_columns]
 
-    @contextmanager
-    def _open(self, row: int, column: int) -> Iterator[FileIO]:
+    def _open(self, row: int, column: int) -> FileIO:
         try:
             file = FileIO(f"{self.location.folder}/{self.grid.key(row, column)}")
         except FileNotFoundError:
             raise self._damaged(row, column, "is missing") from None
-        with file:
+        try:
             file.seek(self.grid.chunk_bytes)
-            self._check_frame(row, column, os.fstat(file.fileno()).st_size, file.read(CHECKSUM_BYTES))
-            yield file
+            trailer = file.read(CHECKSUM_BYTES + 1)
+            size = (
+                self.grid.chunk_bytes + CHECKSUM_BYTES if len(trailer) == CHECKSUM_BYTES else file.seek(0, os.SEEK_END)
+            )
+            self._check_frame(row, column, size, trailer)
+        except OSError:
+            file.close()
+            raise
+        return file
 
     def _check_frame(self, row: int, column: int, size: int, trailer: bytes) -> None:
         expected = self.grid.chunk_bytes + CHECKSUM_BYTES

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from moss_ooc.allocator import keep_freed
 from moss_ooc.engine.job import Job
 from moss_ooc.engine.plan import Plan
 from moss_ooc.engine.reduction import Partial, is_rows, reduce_pieces
@@ -54,6 +55,7 @@ def run_pass(
             work, shared, pieces, on_done=advance, workers=plan.workers, take_rows=place_rows, rows_bytes=rows_bytes
         )
     else:
+        keep_freed(task_bytes)
         sums = reduce_pieces(
             lambda *given: place_rows(work(*given)), shared, pieces, threads=threads, local=True, on_done=advance
         )

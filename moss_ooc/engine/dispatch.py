@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -17,6 +16,7 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import as_completed
 
+from moss_ooc.blocks.source import runs
 from moss_ooc.engine.reduction import Partial, add
 from moss_ooc.engine.shipping import Parcel, add_sums, rows_of, run_batch
 
@@ -50,8 +50,7 @@ def share_out(sizes: Sequence[float], threads: dict[str, int], rows_bytes: float
     each = min(max(round(ends[-1] / len(seats) / BATCH_BYTES), 1), MOST_BATCHES_A_THREAD)
     count = len(seats) * max(each, math.ceil(rows_bytes / len(seats) / _BATCH_ROWS_BYTES))
     numbers = np.minimum((ends - np.divide(sizes, 2)) * count // max(ends[-1], 1), count - 1).astype(int)
-    starts = np.flatnonzero(np.diff(numbers, prepend=-1, append=count)).tolist()
-    return [Batch(slice(start, stop), seats[numbers[start] * len(seats) // count]) for start, stop in pairwise(starts)]
+    return [Batch(run, seats[numbers[run.start] * len(seats) // count]) for run in runs(numbers)]
 
 
 class Depot:

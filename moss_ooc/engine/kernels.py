@@ -18,6 +18,7 @@ from moss_ooc.blocks.source import Source, aligned_empty, unpack
 from moss_ooc.engine.simd import (
     COLUMNS,
     DEPTH,
+    FEW_COLUMNS,
     VECTOR_BYTES,
     combine_block,
     count_bits,
@@ -78,7 +79,10 @@ def dots(tile: np.ndarray, n_samples: int, centres: np.ndarray, operand: np.ndar
 
 
 def combine(tile: np.ndarray, n_samples: int, centres: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """``out += weights.T @ (tile - centres)``, for a padded ``out`` that starts at the tile's first sample."""
+    """``out += weights.T @ (tile - centres)``, for a padded ``out`` that starts at the tile's first sample.
+
+    Features without a weight are skipped.
+    """
     padded = np.zeros((len(tile), len(out)), out.dtype)
     padded[:, : weights.shape[1]] = weights
     _kernel(_combine, tile.dtype)(tile, n_samples, centres, padded, out)
@@ -113,7 +117,8 @@ def load(source: Source) -> None:
 
 
 def _padded(columns: int) -> int:
-    return -(-columns // COLUMNS) * COLUMNS
+    groups, rest = divmod(columns, COLUMNS)
+    return groups * COLUMNS + (rest and (FEW_COLUMNS if rest <= FEW_COLUMNS else COLUMNS))
 
 
 @cache
@@ -142,12 +147,15 @@ def _kernel(function: Callable[..., None], cells: np.dtype, out: np.dtype | None
 def _last_samples(tile: Any, start: int, n_samples: int, width: int) -> Any:
     """The samples from `start` on, padded with missing cells to `width`, so that no load leaves the tile."""
     per_item = 4 if tile.itemsize == 1 else 1
-    rest = np.empty((len(tile), width // per_item + 1), tile.dtype)
+    rest = np.empty((len(tile), width // per_item), tile.dtype)
     first, count = start // per_item, -(-(n_samples - start) // per_item)
     blank = _MISSING_GENOTYPES if per_item == 4 else np.nan
     for f in range(len(tile)):
-        for i in range(rest.shape[1]):
-            rest[f, i] = tile[f, first + i] if i < count else blank
+        cells, padded = _adjacent(tile, f)[first:], _adjacent(rest, f)
+        for i in range(len(padded)):
+            padded[i] = blank
+        for i in range(count):
+            padded[i] = cells[i]
     return rest
 
 
@@ -155,7 +163,9 @@ def _last_samples(tile: Any, start: int, n_samples: int, width: int) -> Any:
 def _dots(tile: Any, n_samples: int, centres: Any, operand: Any, out: Any) -> None:
     lanes = VECTOR_BYTES // centres.itemsize
     whole = n_samples - n_samples % lanes
-    step = _SAMPLE_GROUP * 4 // tile.itemsize
+    # Equal steps, since each ends in sums across the lanes, which cost as much for a short one.
+    steps = max(1, round(whole * tile.itemsize / (4 * _SAMPLE_GROUP)))
+    step = max(lanes, -(-whole // (steps * lanes)) * lanes)
     for first in range(0, len(tile), _FEATURE_GROUP):
         for start in range(0, whole, step):
             for column in range(0, len(operand), COLUMNS):
@@ -172,16 +182,23 @@ def _dots(tile: Any, n_samples: int, centres: Any, operand: Any, out: Any) -> No
 def _combine(tile: Any, n_samples: int, centres: Any, weights: Any, out: Any) -> None:
     width = DEPTH * VECTOR_BYTES // centres.itemsize
     whole = n_samples - n_samples % width
-    for first in range(0, len(tile), _FEATURE_GROUP):
-        stop = min(first + _FEATURE_GROUP, len(tile))
+    used, count = np.empty(len(tile), np.int64), 0
+    for f in range(len(tile)):
+        used[count] = f
+        for weight in weights[f]:
+            if weight != 0:
+                count += 1
+                break
+    for first in range(0, count, _FEATURE_GROUP):
+        group = used[first : min(first + _FEATURE_GROUP, count)]
         for start in range(0, whole, _SAMPLE_GROUP):
             for column in range(0, len(out), COLUMNS):
                 for sample in range(start, min(start + _SAMPLE_GROUP, whole), width):
-                    combine_block(tile, centres, weights, out, sample, column, first, stop)
+                    combine_block(tile, centres, weights, out, group, sample, column)
     if whole < n_samples:
         rest, rest_of_out = _last_samples(tile, whole, n_samples, width), out[:, whole:]
         for column in range(0, len(out), COLUMNS):
-            combine_block(rest, centres, weights, rest_of_out, 0, column, 0, len(tile))
+            combine_block(rest, centres, weights, rest_of_out, used[:count], 0, column)
 
 
 def _chain(tile: Any, n_samples: int, centres: Any, scale: Any, operand: Any, products: Any, out: Any) -> None:
@@ -225,7 +242,23 @@ def _merge(moments: Any, f: int, count: float, origin: float, first: float, seco
         moments[2, f] += max(second - first * first / count, 0.0) + step * step * before * count / (before + count)
 
 
+@numba.njit(inline="always")
+def _sums_about(row: Any, weights: Any, origin: float, has_gaps: bool) -> tuple[float, float, float]:
+    """The weight of the missing cells, and the weighted sum and sum of squares of the others' gaps from `origin`."""
+    missing = first = second = 0.0
+    for i in range(len(weights)):
+        gap, weight = np.float64(row[i]) - origin, weights[i]
+        if has_gaps:
+            missing += 0.0 if gap == gap else weight
+            gap = gap if gap == gap else 0.0
+        first += weight * gap
+        second += weight * gap * gap
+    return missing, first, second
+
+
 def _add_moments(tile: Any, multiplicity: Any, moments: Any) -> None:
+    weights, has_gaps = multiplicity.astype(np.float64), False
+    total = weights.sum()
     for f in range(len(tile)):
         row = _adjacent(tile, f)
         # Sums about one of the row's own values keep their digits when the mean dwarfs the spread.
@@ -234,16 +267,11 @@ def _add_moments(tile: Any, multiplicity: Any, moments: Any) -> None:
             if multiplicity[i] > 0 and row[i] == row[i]:
                 origin = np.float64(row[i])
                 break
-        count = first = second = 0.0
-        for i in range(len(multiplicity)):
-            gap: Any = np.float64(row[i]) - origin
-            weight: Any = np.float64(multiplicity[i])
-            weight = weight if gap == gap else 0.0
-            gap = gap if gap == gap else 0.0
-            count += weight
-            first += weight * gap
-            second += weight * gap * gap
-        _merge(moments, f, count, origin, first, second)
+        # Looking for gaps doubles the work, so it starts with the first row that has one.
+        missing, first, second = (0.0, np.nan, 0.0) if has_gaps else _sums_about(row, weights, origin, False)
+        if first != first:
+            has_gaps, (missing, first, second) = True, _sums_about(row, weights, origin, True)
+        _merge(moments, f, total - missing, origin, first, second)
 
 
 def _count_genotypes(tile: Any, multiplicity: Any, moments: Any) -> None:

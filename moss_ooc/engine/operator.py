@@ -51,6 +51,14 @@ class Operator(ABC):
         """Bytes that a solver may hold."""
         return current_job().workspace
 
+    def block_sums(self, values: np.ndarray) -> np.ndarray:
+        """Rows over all features, (p, ...), summed within each block."""
+        return np.stack([values[block].sum(axis=0) for block in self.blocks])
+
+    def block_squares(self, v: np.ndarray) -> np.ndarray:
+        """(blocks, k): each block's part of the squared lengths of the columns of v (p, k)."""
+        return np.stack([np.einsum("fk,fk->k", v[block], v[block]) for block in self.blocks])
+
     def matmul(self, v: np.ndarray) -> np.ndarray:
         return self.block_matmul(v).sum(axis=0)
 

@@ -140,3 +140,7 @@ class Plan:
         even = min(total_bytes / ((16 if self.on_cluster else 6) * self.slots), _LARGEST_TASK_BYTES)
         worth_its_output = min(32 * output_bytes, total_bytes / self.slots)
         return max(even, SMALLEST_TASK_BYTES, worth_its_output, total_bytes / max(512, 16 * self.slots))
+
+    def task_count(self, wanted: float) -> int:
+        """About so many tasks, in whole rounds: one task more would leave all other cores idle while it runs."""
+        return max(1, round(wanted)) if wanted < self.slots else round(wanted / self.slots) * self.slots

@@ -6,7 +6,7 @@ A tile is float32, float64, or uint8 holding four PLINK genotypes a byte. Missin
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import binding, ir
@@ -20,6 +20,8 @@ VECTOR_BYTES = 64 if _CPU.get("avx512f") else 32 if _CPU.get("avx") else 16
 # DEPTH x COLUMNS accumulators and their inputs have to fit the register file: 16 on AVX2, else 32.
 DEPTH = 3
 COLUMNS = 4 if VECTOR_BYTES == 32 else 8
+# An operand may end in a narrower group, which spares the default of five components its padding.
+FEW_COLUMNS = COLUMNS // 2 + 1
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FAST_SUM = ("reassoc", "contract")
@@ -67,8 +69,16 @@ class _Emitter:
         first = self.builder.insert_element(empty, value, _I32(0))
         return self.builder.shuffle_vector(first, empty, ir.VectorType(_I32, lanes)([0] * lanes))
 
-    def accumulators(self) -> list[list[Any]]:
-        return [[cgutils.alloca_once_value(self.builder, self.zero) for _ in range(COLUMNS)] for _ in range(DEPTH)]
+    def accumulators(self, columns: int) -> list[list[Any]]:
+        return [[cgutils.alloca_once_value(self.builder, self.zero) for _ in range(columns)] for _ in range(DEPTH)]
+
+    def widths(self, thin: Any, column: Any) -> Iterator[int]:
+        """Emits the loop's body twice: for a whole group of the thin array's rows from `column` on, and for a last."""
+        b = self.builder
+        with b.if_else(b.icmp_signed("<=", self.plus(column, COLUMNS), b.extract_value(thin.shape, 0))) as branches:
+            for branch, columns in zip(branches, (COLUMNS, FEW_COLUMNS), strict=True):
+                with branch:
+                    yield columns
 
     def add_product(self, total: Any, x: Any, y: Any) -> None:
         fused = self.call(f"llvm.fmuladd.{self.suffix}", self.vector, x, y, self.builder.load(total))
@@ -114,7 +124,7 @@ def dot_block(
 ) -> Any:
     """``out[f, c] += sum(cell[f, i] * operand[c, i])`` over whole vectors of samples from start to stop.
 
-    Covers DEPTH features and COLUMNS columns. Features past the tile's end repeat its last one, so
+    Covers DEPTH features and a group of columns. Features past the tile's end repeat its last one, so
     ``out`` needs DEPTH spare rows.
     """
 
@@ -124,56 +134,59 @@ def dot_block(
         last = e.plus(b.extract_value(tile.shape, 0), -1)
         rows = [e.call("llvm.smin.i64", _I64, e.plus(feature, f), last) for f in range(DEPTH)]
         loaders = [e.row_loader(row) for row in rows]
-        totals = e.accumulators()
-        with cgutils.for_range_slice(b, start, stop, _I64(e.lanes)) as (sample, _):
-            cells = [loader(sample) for loader in loaders]
-            if not e.packed:
-                for f in range(DEPTH):
-                    e.prefetch(e.plus(feature, DEPTH + f), sample)
-            for c in range(COLUMNS):
-                thin = e.load(e.address(operand, e.plus(column, c), sample), e.vector)
-                for f in range(DEPTH):
-                    e.add_product(totals[f][c], cells[f], thin)
-        for f in range(DEPTH):
-            for c in range(COLUMNS):
-                reduce = f"llvm.vector.reduce.fadd.{e.suffix}"
-                total = e.call(reduce, e.scalar, e.scalar(-0.0), b.load(totals[f][c]), fastmath=_FAST_SUM)
-                target = e.address(out, e.plus(feature, f), e.plus(column, c))
-                b.store(b.fadd(b.load(target), b.fpext(total, ir.DoubleType())), target)
+        for columns in e.widths(operand, column):
+            totals = e.accumulators(columns)
+            with cgutils.for_range_slice(b, start, stop, _I64(e.lanes)) as (sample, _):
+                cells = [loader(sample) for loader in loaders]
+                if not e.packed:
+                    for f in range(DEPTH):
+                        e.prefetch(e.plus(feature, DEPTH + f), sample)
+                for c in range(columns):
+                    thin = e.load(e.address(operand, e.plus(column, c), sample), e.vector)
+                    for f in range(DEPTH):
+                        e.add_product(totals[f][c], cells[f], thin)
+            for f in range(DEPTH):
+                for c in range(columns):
+                    reduce = f"llvm.vector.reduce.fadd.{e.suffix}"
+                    total = e.call(reduce, e.scalar, e.scalar(-0.0), b.load(totals[f][c]), fastmath=_FAST_SUM)
+                    target = e.address(out, e.plus(feature, f), e.plus(column, c))
+                    b.store(b.fadd(b.load(target), b.fpext(total, ir.DoubleType())), target)
 
     return types.void(tile, centres, operand, out, *[types.int64] * 4), emit
 
 
 @intrinsic
 def combine_block(
-    _: Any, tile: Any, centres: Any, weights: Any, out: Any, sample: Any, column: Any, start: Any, stop: Any
+    _: Any, tile: Any, centres: Any, weights: Any, out: Any, features: Any, sample: Any, column: Any
 ) -> Any:
-    """``out[c, i] += sum(cell[f, i] * weights[f, c])`` over features from start to stop.
+    """``out[c, i] += sum(cell[f, i] * weights[f, c])`` over the listed features.
 
-    Covers DEPTH vectors of samples and COLUMNS columns.
+    Covers DEPTH vectors of samples and a group of columns.
     """
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
         e = _Emitter(context, b, signature, arguments)
-        _, _, weights, out, sample, column, start, stop = e.arguments
+        _, _, weights, out, features, sample, column = e.arguments
         samples = [e.plus(sample, v * e.lanes) for v in range(DEPTH)]
-        totals = e.accumulators()
-        with cgutils.for_range_slice(b, start, stop, _I64(1)) as (feature, _):
-            loader = e.row_loader(feature)
-            cells = [loader(at) for at in samples]
-            # Walking down the features defeats the hardware's prefetcher.
-            for at in samples[: 1 if e.packed else DEPTH]:
-                e.prefetch(feature, e.plus(at, 256 if e.packed else DEPTH * e.lanes))
-            for c in range(COLUMNS):
-                weight = e.spread(b.load(e.address(weights, feature, e.plus(column, c))))
+        for columns in e.widths(out, column):
+            totals = e.accumulators(columns)
+            with cgutils.for_range(b, features.nitems) as loop:
+                feature = b.load(b.gep(features.data, [loop.index]))
+                loader = e.row_loader(feature)
+                cells = [loader(at) for at in samples]
+                # Walking down the features defeats the hardware's prefetcher.
+                for at in samples[: 1 if e.packed else DEPTH]:
+                    e.prefetch(feature, e.plus(at, 256 if e.packed else DEPTH * e.lanes))
+                for c in range(columns):
+                    weight = e.spread(b.load(e.address(weights, feature, e.plus(column, c))))
+                    for v in range(DEPTH):
+                        e.add_product(totals[v][c], cells[v], weight)
+            for c in range(columns):
                 for v in range(DEPTH):
-                    e.add_product(totals[v][c], cells[v], weight)
-        for c in range(COLUMNS):
-            for v in range(DEPTH):
-                target = b.bitcast(e.address(out, e.plus(column, c), samples[v]), e.vector.as_pointer())
-                b.store(b.fadd(e.load(target, e.vector), b.load(totals[v][c])), target, align=1)
+                    target = b.bitcast(e.address(out, e.plus(column, c), samples[v]), e.vector.as_pointer())
+                    b.store(b.fadd(e.load(target, e.vector), b.load(totals[v][c])), target, align=1)
 
-    return types.void(tile, centres, weights, out, *[types.int64] * 4), emit
+    return types.void(tile, centres, weights, out, features, types.int64, types.int64), emit
 
 
 @intrinsic

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 MAX_PRODUCTS = 40
-_BLOCKS_KEPT = 16
+BLOCKS_KEPT = 16
 # Products after which a Ritz value and its residual can be trusted to bound an eigenvalue from above.
 _SETTLING = 6
 
@@ -34,7 +34,7 @@ def orthonormal(x: np.ndarray) -> np.ndarray:
     gram = x.T @ x
     lengths = np.sqrt(gram.diagonal())
     if lengths.all() and np.linalg.eigvalsh(gram / np.outer(lengths, lengths))[0] > 1e-3:
-        return x @ np.linalg.inv(np.linalg.cholesky(gram)).T
+        return _mixed(x.T, np.linalg.inv(np.linalg.cholesky(gram)).T)
     q, r = np.linalg.qr(x)
     return q * np.where(r.diagonal() < 0, -1, 1)
 
@@ -59,7 +59,7 @@ def leading_eigen(
     not converge.
     """
     size, width = start.shape
-    capacity = int(np.clip(memory / (8 * size * width) - 5, 3, _BLOCKS_KEPT)) * width
+    capacity = int(np.clip(memory / (8 * size * width) - 5, 3, BLOCKS_KEPT)) * width
     basis = np.empty((min(capacity, size), size))
     projected = np.zeros((len(basis), len(basis)))
     block, used = orthonormal(start), 0
@@ -69,10 +69,10 @@ def leading_eigen(
         basis[new], used = block.T, new.stop
         image = apply(block)
         projected[:used, new] = coefficients = basis[:used] @ image
-        rest = image - basis[:used].T @ coefficients
+        rest = image - _mixed(basis[:used], coefficients)
         values, ritz = np.linalg.eigh(projected[:used, :used], UPLO="U")
         values, ritz = values[::-1], ritz[:, ::-1]
-        errors = rest @ ritz[new, :k]
+        errors = _mixed(rest.T, ritz[new, :k])
         lengths = np.linalg.norm(errors, axis=0)
         heights = np.maximum(values[:k] - max(values[-1], 0), np.finfo(float).tiny)
         matters = (values[:k] + lengths > floor) | (len(history) < _SETTLING)
@@ -80,19 +80,13 @@ def leading_eigen(
         history.append(residual)
         converged = residual <= tol or used == size
         if converged or len(history) == MAX_PRODUCTS or not go_on(_products_left(history, tol)):
-            vectors = basis[:used].T @ ritz[:, :k]
+            vectors = _mixed(basis[:used], ritz[:, :k])
             # The residuals point at the next correction, which a shifted power step takes without a product.
             gaps = values[:k] - np.trace(projected[new, new]) / block.shape[1]
             safe = gaps > np.maximum(10 * lengths, heights / 2)
             vectors += errors * np.divide(1, gaps, out=np.zeros(k), where=safe)
             return Eigen(values[:k], orthonormal(vectors), residual, converged)
-        block = rest
-        for _ in range(2):
-            block = orthonormal(block)
-            block -= basis[:used].T @ (basis[:used] @ block)
-        if size - used < width or np.linalg.eigvalsh(block.T @ block)[0] < 0.5:
-            block = _completed(basis[:used], rest, min(width, size - used))
-        block = orthonormal(block)
+        block = _next_block(basis[:used], rest)
         if used + block.shape[1] > len(basis):
             kept = max(width, len(basis) // 2 // width * width)
             basis[:kept], used = ritz[:, :kept].T @ basis[:used], kept
@@ -100,14 +94,28 @@ def leading_eigen(
             projected[:kept, :kept] = np.diag(values[:kept])
 
 
-def _completed(basis: np.ndarray, rest: np.ndarray, width: int) -> np.ndarray:
-    """Directions outside the basis that span ``rest``, where that lacks rank or the space is nearly used up."""
+def _next_block(basis: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Orthonormal directions outside the basis that span ``rest``, which has been projected off it once."""
+    block, width = rest, min(rest.shape[1], len(rest) - len(basis))
+    for _ in range(2 * (width == rest.shape[1])):
+        block = orthonormal(block)
+        block -= _mixed(basis, basis @ block)
+        # A projection that takes little away leaves little rounding behind (Kahan and Parlett).
+        if np.linalg.eigvalsh(block.T @ block)[0] >= 0.5:
+            return orthonormal(block)
+
+    # The rest lacks rank, or the space is nearly used up.
     directions, lengths, _ = np.linalg.svd(rest, full_matrices=False)
     filler = np.random.default_rng(0).standard_normal((len(rest), width))
     block = np.where(lengths[:width] > 1e-12 * lengths[0], directions[:, :width], filler)
     for _ in range(3):
-        block = orthonormal(block - basis.T @ (basis @ block))
+        block = orthonormal(block - _mixed(basis, basis @ block))
     return block
+
+
+def _mixed(rows: np.ndarray, mixes: np.ndarray) -> np.ndarray:
+    """``rows.T @ mixes`` with each long column in one piece of memory, which is how the passes take them."""
+    return np.dot(mixes.T, rows).T
 
 
 def _products_left(history: list[float], tol: float) -> int:

@@ -37,16 +37,14 @@ class Penalty:
         dense = (self.keep >= sizes[:, None]) | ((self.l1_ratio == 0) & (self.keep > 0))
         return np.broadcast_to(dense, (len(edges) - 1, self.keep.shape[1]))
 
-    def threshold(self, y: np.ndarray, edges: np.ndarray) -> np.ndarray:
-        """Apply to the rows of y (k, m), which have unit length over all features, whether these are in y or not."""
-        out = y.copy()
+    def threshold(self, y: np.ndarray, edges: np.ndarray) -> None:
+        """Apply in place to rows (k, m) that have unit length over all features, whether these are in y or not."""
         for counts, group in zip(self.keep, self.groups(edges), strict=True):
-            for count, row in zip(counts.tolist(), out[:, group], strict=True):
+            for count, row in zip(counts.tolist(), y[:, group], strict=True):
                 if count == 0:
                     row[:] = 0
                 elif count < len(row) and self.l1_ratio > 0:
                     self._shrink(row, count)
-        return out
 
     def contenders(self, y: np.ndarray, edges: np.ndarray, slack: float) -> np.ndarray:
         """(m,) which entries any row of y would keep, were the counts larger by this share."""

@@ -6,13 +6,12 @@ import numpy as np
 
 from moss_ooc.engine.held import Held
 from moss_ooc.engine.operator import Operator
-from moss_ooc.linalg.krylov import orthonormal
-from moss_ooc.linalg.svd import gram_cost
+from moss_ooc.linalg.krylov import BLOCKS_KEPT, orthonormal
+from moss_ooc.linalg.svd import gram_cost, positive_eigen
 
 # Up to this many columns, one pass with all of them costs less than an iteration.
 _THIN = 24
 _WORTH_A_GRAM = 6
-_BLOCKS_KEPT = 16
 
 
 class SampleKernel:
@@ -62,7 +61,7 @@ class SampleKernel:
     def make_room(self, coordinates: np.ndarray, targets: np.ndarray) -> None:
         """If another block of probes would not fit, keep only those behind these vectors and these targets."""
         (n, used), width = self._probes.shape, targets.shape[1]
-        if used + width > np.clip(self.z.workspace / (80 * n), 3 * width, _BLOCKS_KEPT * max(width, 8)):
+        if used + width > np.clip(self.z.workspace / (80 * n), 3 * width, BLOCKS_KEPT * max(width, 8)):
             turn = np.linalg.qr(np.hstack([self.whitener @ coordinates, self._probes.T @ targets]))[0]
             self._hold(self._probes @ turn, self.images @ turn)
 
@@ -71,20 +70,14 @@ class SampleKernel:
 
     def _hold(self, probes: np.ndarray, images: np.ndarray) -> None:
         gram = probes.T @ images
-        values, vectors = _positive_eigen((gram + gram.T) / 2, self.z.dtype)
+        values, vectors = positive_eigen((gram + gram.T) / 2, self.z.dtype)
         self._probes, self.images, self.whitener = probes, images, vectors / np.sqrt(values)
 
 
 def _square_root(z: Operator) -> np.ndarray:
     n, p = z.shape
     if p > n:
-        values, vectors = _positive_eigen(z.gram(), np.dtype(float))
+        values, vectors = positive_eigen(z.gram(), np.dtype(float))
         return vectors * np.sqrt(values)
     held = z.columns(np.arange(p))
     return held.rows.T.astype(float) if isinstance(held, Held) else held.matmul(np.eye(p))
-
-
-def _positive_eigen(gram: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.linalg.eigh(gram)
-    kept = values > max(np.finfo(dtype).eps, 1e-14) * values[-1]
-    return values[kept], vectors[:, kept]

@@ -5,8 +5,10 @@ Arrays here are (settings, k, length): every setting of a grid moves through the
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -36,7 +38,7 @@ def whitening(gram: np.ndarray) -> np.ndarray:
 
 
 def _flat(x: np.ndarray) -> np.ndarray:
-    return x.reshape(-1, x.shape[-1])
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 class Samples:
@@ -48,8 +50,7 @@ class Samples:
     def respond(self, t: np.ndarray, penalties: Sequence[Penalty]) -> tuple[np.ndarray, np.ndarray]:
         y = whitening(t @ t.mT) @ t
         for own, penalty in zip(y, penalties, strict=True):
-            if not penalty.is_dense(self.edges).all():
-                own[...] = penalty.threshold(own, self.edges)
+            penalty.threshold(own, self.edges)
         return y, y
 
     def screen(self, t: np.ndarray, penalties: Sequence[Penalty]) -> bool:
@@ -79,10 +80,10 @@ class Features:
         self.index = np.arange(p if self.is_small else 0)
         self.held = z.columns(self.index) if len(self.index) else None
         self._probes, self._images = np.zeros((n, 0)), np.zeros((len(z.blocks), n, 0))
-        # Z' times the probes, pass by pass and in the precision that it was computed in, and its Gram matrix.
+        # The probes (r, n) times Z, pass by pass and in the precision that it was computed in, and its Gram matrix.
         self._g: list[np.ndarray] = []
         self._g_gram = np.zeros((0, 0))
-        self._rest: tuple[np.ndarray, np.ndarray] | None = None
+        self._rest: tuple[np.ndarray, ...] | None = None
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
@@ -102,15 +103,14 @@ class Features:
         """Take in ``g, images = z.products(probes)``, for orthonormal probes orthogonal to the earlier ones."""
         across = self._probes.T @ images.sum(axis=0)
         self._g_gram = np.block([[self._g_gram, across], [across.T, g.T @ g]])
-        self._probes, self._g = np.hstack([self._probes, probes]), [*self._g, g.astype(self.z.dtype, copy=False)]
+        self._probes, self._g = np.hstack([self._probes, probes]), [*self._g, g.T.astype(self.z.dtype, order="C")]
         self._images, self._rest = np.concatenate([self._images, images], axis=2), None
 
     def respond(self, t: np.ndarray, penalties: Sequence[Penalty]) -> tuple[np.ndarray, np.ndarray]:
         """The thresholded weights w of the candidates, and the scores Z w."""
-        g = self.candidates_times(t)
-        white = self.whitening(t, g)
-        edges = np.searchsorted(self.index, self.edges)
-        weights = np.stack([penalty.threshold(y, edges) for y, penalty in zip(white @ g, penalties, strict=True)])
+        (white, weights), edges = self.orthonormalised(t), np.searchsorted(self.index, self.edges)
+        for own, penalty in zip(weights, penalties, strict=True):
+            penalty.threshold(own, edges)
         scores = self.combine(weights)
         if not self.is_whole:
             dense = np.stack([penalty.is_dense(self.edges) for penalty in penalties], axis=1)
@@ -128,12 +128,11 @@ class Features:
         shape = (*weights.shape[:-1], self.z.shape[0])
         return np.zeros(shape) if self.held is None else self.held.matmul(_flat(weights).T).T.reshape(shape)
 
-    def combine_sparse(self, weights: np.ndarray) -> np.ndarray:
-        """`combine` for many rows of weights that share few candidates."""
-        used = np.flatnonzero(weights.any(axis=0))
-        if self.held is None or not 0 < len(used) < len(self.index) / 2:
-            return self.combine(weights)
-        return self.held.columns(used).matmul(weights[:, used].T).T
+    def orthonormalised(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What orthonormalises Z't, and the candidates' part of the outcome."""
+        g = self.candidates_times(t)
+        white = self.whitening(t, g)
+        return white, white @ g
 
     def whitening(self, t: np.ndarray, g: np.ndarray) -> np.ndarray:
         """What orthonormalises Z't, given the candidates' part g of it."""
@@ -158,14 +157,17 @@ class Features:
         return scores * dense[..., None], np.einsum("bgkk->bk", self._rest_gram(t)) * dense
 
     def hold(self, index: np.ndarray) -> None:
-        """Make these the candidates. They are read, unless all of them are held already and a copy has room."""
+        """Make these the candidates. Those that are held already stay, if there is room beside them for the others."""
         if np.array_equal(index, self.index):
             return
-        fits = (len(index) + len(self.index)) * self.z.shape[0] * self.dtype.itemsize < self.z.workspace
-        source = self.held if isinstance(self.held, Held) and fits and np.isin(index, self.index).all() else self.z
-        positions = index if source is self.z else np.searchsorted(self.index, index)
-        self.index, self.held, self._rest = index, None, None
-        self.held = source.columns(positions) if len(index) else None
+        stay, are_old = np.isin(self.index, index), np.isin(index, self.index)
+        old, self.index, self.held, self._rest = self.held, index, None, None
+        if isinstance(old, Held) and 0 < len(index) <= len(old.room) and self.z.can_hold(len(index)):
+            new = cast(Held, self.z.columns(index[~are_old]))
+            self.held = old.rearranged(stay, are_old, new, np.searchsorted(index, self.edges))
+        elif len(index):
+            del old
+            self.held = self.z.columns(index)
 
     def narrow(self, t: np.ndarray, penalty: Penalty) -> None:
         """Let go of the candidates that this penalty has no use for at any of the t."""
@@ -227,8 +229,10 @@ class Features:
         self._last = loadings.copy(), self.z.block_matmul(loadings)
         return self._last[1].copy()
 
-    def explained(self, scores: np.ndarray, tol: float) -> np.ndarray:
-        """(blocks, k): the sum of squares of each block that each score (n, k) adds to those before it."""
+    def summarise(self, loadings: np.ndarray, tol: float) -> tuple[np.ndarray, np.ndarray]:
+        """The `block_scores`, and (blocks, k): each block's sum of squares that a score adds to those before it."""
+        parts = self.block_scores(loadings)
+        scores = parts.sum(axis=0)
         used = scores.any(axis=0)
         t = np.zeros((1, *scores.T.shape))
         if used.any():
@@ -236,7 +240,7 @@ class Features:
         self.probe(t, 0.2 * np.sqrt(tol))
         squares, edges = self.candidates_times(t)[0] ** 2, np.searchsorted(self.index, self.edges)
         held = np.stack([squares[:, start:stop].sum(axis=1) for start, stop in pairwise(edges)])
-        return held + np.einsum("bkk->bk", self._rest_gram(t)[:, 0])
+        return parts, held + np.einsum("bkk->bk", self._rest_gram(t)[:, 0])
 
     def _estimate(self, t: np.ndarray) -> np.ndarray:
         """``orth(Z't)`` over all features, (k, p), as far as the probes show it."""
@@ -246,14 +250,16 @@ class Features:
     def _mixed(self, on: np.ndarray) -> np.ndarray:
         """Z' times mixtures (k, r) of the probes, as (k, p)."""
         out = np.zeros((len(on), self.z.shape[1]), self.z.dtype)
+        mixes = np.split(on.astype(out.dtype), np.cumsum([len(g) for g in self._g])[:-1], axis=1)
         for start in range(0, out.shape[1], _FEATURES_AT_ONCE):
             part = slice(start, start + _FEATURES_AT_ONCE)
-            np.matmul(on.astype(out.dtype), self._probed(part).T, out=out[:, part])
+            for mix, g in zip(mixes, self._g, strict=False):
+                out[:, part] += mix @ g[:, part]
         return out
 
-    def _probed(self, features: slice | np.ndarray) -> np.ndarray:
+    def _probed(self, features: np.ndarray) -> np.ndarray:
         """These rows of Z' times the probes."""
-        return np.hstack([g[features] for g in self._g or [np.zeros((self.z.shape[1], 0), self.z.dtype)]])
+        return np.vstack([g[:, features] for g in self._g or [np.zeros((0, self.z.shape[1]), self.z.dtype)]]).T
 
     def probe(self, t: np.ndarray, reach: float, width: int = _PROBED) -> bool:
         """Make a pass along any directions in which the t lie further than `reach` from the probes."""
@@ -270,7 +276,7 @@ class Features:
         if self._probes.shape[1] + k > room:
             turn = np.linalg.svd(unit @ self._probes)[2][: room - 2 * k].T
             self._probes, self._images = self._probes @ turn, self._images @ turn
-            self._g, self._g_gram = [self._mixed(turn.T).T], turn.T @ self._g_gram @ turn
+            self._g, self._g_gram = [self._mixed(turn.T)], turn.T @ self._g_gram @ turn
             off = unit - (unit @ self._probes) @ self._probes.T
         values, mixes = np.linalg.eigh(off @ off.T)
         wanted = (values > max(0.1 * reach**2, 1e-12 * values[-1])).sum()
@@ -280,20 +286,21 @@ class Features:
         self.remember(probes, *self.z.products(probes))
         return True
 
-    def _rest_model(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each block's other features: their ZZ' times the probes, and its mean eigenvalue off the probes."""
+    def _rest_model(self) -> tuple[np.ndarray, ...]:
+        """Of each block's other features: ZZ' times the probes, its mean eigenvalue off them, and ZZ' on them."""
         if self._rest is None:
             images = (
                 self._images if self.held is None else self._images - self.held.block_matmul(self._probed(self.index))
             )
-            off_probes = self.z.sums_of_squares() - sum(np.einsum("fr,fr->f", g, g) for g in self._g)
+            off_probes = self.z.sums_of_squares() - sum(np.einsum("rf,rf->f", g, g) for g in self._g)
             off_probes[self.index] = 0
-            totals = np.array([off_probes[block].sum() for block in self.z.blocks])
-            self._rest = images, np.maximum(totals, 0) / max(self.z.shape[0] - self._probes.shape[1], 1)
+            totals = self.z.block_sums(off_probes)
+            noise = np.maximum(totals, 0) / max(self.z.shape[0] - self._probes.shape[1], 1)
+            self._rest = images, noise, self._probes.T @ images
         return self._rest
 
     def _rest_times(self, t: np.ndarray, block: int) -> np.ndarray:
-        images, noise = (part[block] for part in self._rest_model())
+        images, noise, _ = (part[block] for part in self._rest_model())
         on = t @ self._probes
         off = t - on @ self._probes.T
         return on @ images.T + (off @ images) @ self._probes.T + noise * off
@@ -302,10 +309,11 @@ class Features:
         """(blocks, settings, k, k): ``t @ _rest_times(t).T``, from small products alone."""
         if self.is_whole:
             return np.zeros((len(self.z.blocks), len(t), t.shape[1], t.shape[1]))
-        images, noise = self._rest_model()
-        on = (_flat(t) @ self._probes).reshape(*t.shape[:2], -1)
-        along = (_flat(t) @ images).reshape(len(images), *on.shape) @ on.mT
-        inside = on @ (self._probes.T @ images)[:, None] @ on.mT
+        images, noise, on_probes = self._rest_model()
+        used = np.flatnonzero(_flat(t).any(axis=0)) if 8 * np.count_nonzero(t[0, 0]) < t.shape[2] else slice(None)
+        on = (_flat(t)[:, used] @ self._probes[used]).reshape(*t.shape[:2], -1)
+        along = (_flat(t)[:, used] @ images[:, used]).reshape(len(images), *on.shape) @ on.mT
+        inside = on @ on_probes[:, None] @ on.mT
         return along + along.mT - inside + noise[:, None, None, None] * (t @ t.mT - on @ on.mT)
 
 
@@ -315,13 +323,18 @@ class Projected(Features):
     def __init__(self, side: Features, basis: np.ndarray) -> None:
         # Without the candidates, which would stay in memory beside those that replace them.
         self.z, self.edges, self.index, self.held = side.z, side.edges, side.index, None
-        self._rows, self._grams = side.candidates_times(basis.T[None])[0], side._rest_gram(basis.T[None])
+        rows, self._grams = side.candidates_times(basis.T[None])[0], side._rest_gram(basis.T[None])
+        self._rows, self._gram = rows.astype(side.dtype, order="C"), rows @ rows.T + self._grams.sum(axis=0)
+
+    def orthonormalised(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        white = whitening(t @ self._gram @ t.mT)
+        return white, self.candidates_times(white @ t)
 
     def candidates_times(self, t: np.ndarray) -> np.ndarray:
-        return (_flat(t) @ self._rows).reshape(*t.shape[:2], -1)
+        return np.dot(_flat(t).astype(self._rows.dtype), self._rows).reshape(*t.shape[:2], len(self.index))
 
     def combine(self, weights: np.ndarray) -> np.ndarray:
-        return np.tensordot(weights, self._rows.T, 1)
+        return np.dot(_flat(weights), self._rows.T).reshape(*weights.shape[:-1], -1).astype(float)
 
     def _rest_times(self, t: np.ndarray, block: int) -> np.ndarray:
         return t @ self._grams[block]

@@ -17,17 +17,22 @@ from moss_ooc.linalg.screening import Features, Samples
 Setting = tuple[Penalty, Penalty]  # for the left side, and for the right
 
 _MAX_ROUNDS = 25
-_MAX_STEPS_WHOLE, _MAX_STEPS_SCREENED = 5000, 300
+_ROUGH = 1000
+_MAX_STEPS_WHOLE, _MAX_STEPS_MODELLED, _MAX_STEPS_SCREENED = 5000, 2000, 300
 
 
 @dataclass(frozen=True)
 class Problem:
-    """``start`` is M L U (n, k) for the dense left singular vectors U. ``middle`` multiplies vectors (..., n) by M."""
+    """``start`` is M L U (n, k) for the dense left singular vectors U. ``middle`` multiplies vectors (..., n) by M.
+
+    The steps of a problem that ``is_modelled`` touch no data.
+    """
 
     left: Features | Samples
     right: Features
     start: np.ndarray
     middle: Callable[[np.ndarray], np.ndarray] = lambda t: t
+    is_modelled: bool = False
 
     @property
     def is_small(self) -> bool:
@@ -64,8 +69,10 @@ def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[Fix
     start = np.broadcast_to(problem.start.T, (len(settings), *problem.start.T.shape))
     screen(problem, start, settings)
     t = start
+    # The first way is seldom the last: it has only to show the pass where to look for the features that were missed.
+    rough = not problem.right.is_whole and len(settings) == 1
     for _ in range(_MAX_ROUNDS):
-        points = iterate(problem, t, settings, tol)
+        points = iterate(problem, t, settings, _ROUGH * tol if rough else tol)
         t = np.stack([point.t for point in points])
         back = problem.middle(np.stack([point.right_scores for point in points])) if isinstance(left, Features) else t
         # A setting that never settles would keep the passes going.
@@ -78,8 +85,9 @@ def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[Fix
         if right.screen(t, rights) | left.screen(back, lefts):
             # The fixed point is local, so the way to it has to be walked again with the features that were missed.
             t = start
-        elif all(confirmed) or not points[settled[0]].converged:
+        elif not rough and (all(confirmed) or not points[settled[0]].converged):
             return points
+        rough = False
     return [replace(point, converged=False) for point in iterate(problem, t, settings, tol)]
 
 
@@ -100,7 +108,7 @@ def iterate(problem: Problem, start: np.ndarray, settings: Sequence[Setting], to
     wanted = max(wanted, *(8 * float(np.finfo(side.dtype).eps) for side in sides))
     length = max(start.shape[2], *(len(side.index) for side in sides))
     batch = max(1, int(0.2 * problem.right.z.workspace / (80 * start.shape[1] * length)))
-    max_steps = _MAX_STEPS_WHOLE if whole else _MAX_STEPS_SCREENED
+    max_steps = _MAX_STEPS_WHOLE if whole else _MAX_STEPS_MODELLED if problem.is_modelled else _MAX_STEPS_SCREENED
     points: list[FixedPoint] = []
     for first in range(0, len(settings), batch):
         part = slice(first, first + batch)

@@ -96,6 +96,13 @@ def exact_eigen(gram: np.ndarray, k: int) -> Eigen:
     return Eigen(values[::-1], vectors[:, ::-1], float(residual), True)
 
 
+def positive_eigen(gram: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues that stand above the rounding of products in ``dtype``, and their vectors."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > max(np.finfo(dtype).eps, 1e-14) * values[-1]
+    return values[kept], vectors[:, kept]
+
+
 def gram_cost(z: Operator, width: int) -> float:
     """The cost of the Gram matrix and its eigenvectors, counted in products of this width."""
     if not z.gram_fits():

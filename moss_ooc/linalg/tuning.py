@@ -123,7 +123,8 @@ def _solutions(
 ) -> Iterator[tuple[list[FixedPoint], np.ndarray | None]]:
     """The fixed points in batches that fit in memory, and the basis that their vectors are coordinates on, if any."""
     sparse_samples = left and isinstance(problem.left, Samples)
-    exact = problem.is_small or sparse_samples or len(settings) <= _KNOTS or tol < _TIGHTEST_PROJECTED_TOL
+    cheap = problem.is_small or problem.is_modelled or len(settings) <= _KNOTS
+    exact = cheap or sparse_samples or tol < _TIGHTEST_PROJECTED_TOL
     n, k = problem.start.shape
     if not exact:
         reduced, basis, starts = _projected(problem, settings, left)
@@ -199,7 +200,7 @@ def _explained(
     total = np.zeros(len(points))
     for component in range(problem.start.shape[1])[components]:
         weights = inside * np.stack([(p.left_weights if left else p.right_weights)[component] for p in points])
-        scores, lengths = side.combine_sparse(weights), np.square(weights).sum(axis=1)
+        scores, lengths = side.combine(weights), np.square(weights).sum(axis=1)
         for position, (more_scores, more_lengths) in rests.items():
             scores[position] += more_scores[blocks, component].sum(axis=0)
             lengths[position] += more_lengths[blocks, component].sum()

@@ -76,7 +76,7 @@ def ajive(
             "agreement": labelled(agreement, direction=None),
             "cutoffs": cutoffs,
         }
-        explained = np.stack([np.square(g[block]).sum(axis=0) for block in z.blocks])
+        explained = z.block_squares(g)
         total = np.linalg.norm(values, axis=0)
         return run.finish(z, run.result(z, v, total, parts=parts, left=j, explained=explained, details=details))
 
@@ -112,7 +112,7 @@ def _joint_scores(z: Prepared, candidates: np.ndarray, thresholds: np.ndarray | 
     if not candidates.shape[1]:
         return candidates, np.zeros((z.shape[1], 0)), np.zeros((len(z.blocks), z.shape[0], 0))
     g, images = z.products(candidates)
-    strengths = np.stack([np.linalg.norm(g[block], axis=0) for block in z.blocks])
+    strengths = np.sqrt(z.block_squares(g))
     passed = (strengths >= (0 if thresholds is None else thresholds[:, None])).all(axis=0)
     signs = leading_signs(g[:, passed])
     return candidates[:, passed] * signs, g[:, passed] * signs, images[..., passed] * signs

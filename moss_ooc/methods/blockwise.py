@@ -13,7 +13,7 @@ from moss_ooc.engine.operator import Operator
 from moss_ooc.linalg.svd import SVD, truncated_svd
 from moss_ooc.messages import counted
 from moss_ooc.methods.fit import labelled
-from moss_ooc.methods.fitting import Fitting
+from moss_ooc.methods.fitting import NOISE_ADVICE, Fitting
 from moss_ooc.prepare.prepared import Prepared
 
 
@@ -50,8 +50,7 @@ def block_svds(
         [partial(truncated_svd, z, k, tol=run.tol, rng=rng, floor=floor) for z, k, rng, floor in each]
     )
     for name, svd in zip(blocks, results, strict=True):
-        advice = "Its last components are probably noise, whose singular values are nearly equal: ask for fewer."
-        run.record(f"SVD of block {name!r}", svd.converged, svd.residual, advice)
+        run.record(f"SVD of block {name!r}", svd.converged, svd.residual, NOISE_ADVICE)
     return results
 
 

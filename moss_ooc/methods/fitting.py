@@ -20,7 +20,7 @@ from moss_ooc.linalg.krylov import orthonormal
 from moss_ooc.linalg.svd import DEFAULT_TOL, leading_vectors
 from moss_ooc.messages import ConvergenceWarning, counted, examples, warn
 from moss_ooc.methods.fit import Fit
-from moss_ooc.methods.footprint import require_memory, tests_features
+from moss_ooc.methods.footprint import peak_bytes, share_left, tests_features
 from moss_ooc.methods.model import BlockModel, Run
 from moss_ooc.methods.outer_join import as_projected, fill_absent
 from moss_ooc.prepare.building import prepare
@@ -30,6 +30,7 @@ from moss_ooc.prepare.statistics import KEPT, REASONS
 from moss_ooc.version import __version__
 
 DEFAULT_COMPONENTS = 5
+NOISE_ADVICE = "Its last components are probably noise, whose singular values are nearly equal: ask for fewer."
 _LONGEST_RECORDED_LIST = 1000
 
 
@@ -70,7 +71,7 @@ class Fitting:
         data = data or self.data
         z, notes = prepare(data)
         self._notes += notes
-        require_memory(self.method, self._arguments, self.data, z, k)
+        self.budget(z, k, self.method)
         # A filled row only repeats the evidence of the observed ones, and a test would count it again.
         if fill and not tests_features(self._arguments):
             fill_absent(z, k, equalise=data.block_weights == "variance", rng=self.rng)
@@ -86,6 +87,12 @@ class Fitting:
             for view, first in zip(z.views, firsts, strict=True):
                 view.weight = float(first.values[0] ** -0.5) if first.values[0] > 0 else 1.0
         return z
+
+    def budget(self, z: Prepared, k: int, route: str) -> None:
+        """Tell z how much of it may be held on this route of `footprint`, or refuse the fit."""
+        share = share_left(peak_bytes(route, self._arguments, self.data, z, k), self.data, k)
+        # Predictors and responses both hold candidates.
+        z.holdable = share / (2 if "response" in self._arguments else 1)
 
     def note(self, sentence: str) -> None:
         """Keep a sentence with the result, and warn of it at the end."""
@@ -128,8 +135,7 @@ class Fitting:
             scores = sum(part for name, part in zip(z.names, parts, strict=True) if name != fields.get("response"))
             left = unit_columns(np.asarray(scores)) if left is None else left
             explained = explained_by(z, np.asarray(scores)) if explained is None else explained
-        squares = z.sums_of_squares()
-        totals = np.array([squares[block].sum() for block in z.blocks])[:, None]
+        totals = z.block_sums(z.sums_of_squares())[:, None]
         shares = np.divide(explained, totals, out=np.zeros(explained.shape), where=totals > 0)
         run = Run(
             **self._spent(),
@@ -139,9 +145,8 @@ class Fitting:
             arguments=plain(self._arguments) | {"data": _described(self.data)},
         )
         models = {view.name: BlockModel.of(view) for view in z.views}
-        vectors = {name: v[block] for name, block in zip(z.names, z.blocks, strict=True)}
         notes = [*self.data.notes, *self._own_notes(z), *self._unconverged]
-        return Fit(self.method, z.sample_ids, models, vectors, parts, left, values, shares, run, notes, **fields)
+        return Fit(self.method, z.sample_ids, models, z.by_name(v), parts, left, values, shares, run, notes, **fields)
 
     def adopt(self, fit: Fit) -> Fit:
         """Another method's finished fit as this method's, with this one's arguments and notes."""
@@ -175,8 +180,7 @@ def explained_by(z: Prepared, scores: np.ndarray) -> np.ndarray:
     explained = np.zeros((len(z.blocks), scores.shape[1]))
     used = scores.any(axis=0)
     if used.any():
-        squares = z.rmatmul(orthonormal(scores[:, used])) ** 2
-        explained[:, used] = [squares[block].sum(axis=0) for block in z.blocks]
+        explained[:, used] = z.block_squares(z.rmatmul(orthonormal(scores[:, used])))
     return explained
 
 

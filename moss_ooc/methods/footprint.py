@@ -42,19 +42,20 @@ def _keeps(arguments: Mapping[str, Any]) -> list[Any]:
     return [getattr(value, "keep", value) for name, value in arguments.items() if name.startswith("select_")]
 
 
-def require_memory(method: str, arguments: Mapping[str, Any], data: Omics, z: Prepared, k: int) -> float:
-    """Refuse a fit whose peak is beyond the budget, and tell z what is left. Returns the bytes of that peak."""
+def peak_bytes(method: str, arguments: Mapping[str, Any], data: Omics, z: Prepared, k: int) -> float:
+    """Of a fit's results and working copies, without its candidates and its tasks."""
     n, p = data.n_samples, sum(block.shape[1] for block in data.blocks.values())
     copies = [_COPIES.get(method, _COPIES["pca"])[selects(arguments)]]
     copies += [_PER_BLOCK_COPIES] * bool(arguments.get("per_block")) + [_AUTO_COPIES] * tests_features(arguments)
     copies += [_GRID_COPIES] * any(not isinstance(keep, Integral | None) for keep in _keeps(arguments))
     by_feature, by_sample = map(sum, zip(*copies, strict=True))
     covariates = max(view.rows.basis.shape[1] for view in z.views)
-    peak = 8 * k * (by_feature * p + by_sample * (len(data.blocks) + 1) * n) + p * (29 + 4 * covariates)
-    iteration = 64 * block_width(k) * min(n, p)
-    what = f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values"
-    job, needed = current_job(), _SOLVER_SHARE * peak + iteration
-    job.require(needed, what)
-    # Predictors and responses both hold candidates.
-    z.reserved = 1 - (1 - needed / job.workspace) / (2 if "response" in arguments else 1)
-    return peak
+    return 8 * k * (by_feature * p + by_sample * (len(data.blocks) + 1) * n) + p * (29 + 4 * covariates)
+
+
+def share_left(peak: float, data: Omics, k: int) -> float:
+    """The share of the workspace that a fit with this peak leaves for candidates. Raises if it does not fit at all."""
+    n, p = data.n_samples, sum(block.shape[1] for block in data.blocks.values())
+    job, needed = current_job(), _SOLVER_SHARE * peak + 64 * block_width(k) * min(n, p)
+    job.require(needed, f"a fit of {counted(k, 'component')} to {n:,} x {p:,} values")
+    return 1 - needed / job.workspace

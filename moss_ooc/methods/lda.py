@@ -15,7 +15,7 @@ from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.methods.fitting import DEFAULT_COMPONENTS, Fitting, fitting
 from moss_ooc.methods.pca import pca
 from moss_ooc.methods.selection import parse_selection
-from moss_ooc.methods.supervised import LRR, PLS, Solution, as_fits, by_block, checked_rank, keep_samples, regress
+from moss_ooc.methods.supervised import LRR, PLS, Solution, as_fits, checked_rank, keep_samples, regress
 
 
 def lda(
@@ -86,7 +86,7 @@ def lda(
             return {
                 "v": solution.loadings[0],
                 "parts": solution.parts[0],
-                "q_values": by_block(x, solution.q_values[0]),
+                "q_values": x.by_name(solution.q_values[0]),
                 "details": class_model(classes, codes, scores) | details | solution.details | extra,
             }
 

@@ -129,8 +129,7 @@ def _result(run: Fitting, z: Prepared, scaled: Prepared, solution: Solution, sum
     factors = solution.guess.mean[:, order] * signs
     active = np.square(factors).mean(axis=0) > _ACTIVE_SHARE
     values = np.linalg.norm(factors, axis=0) * np.sqrt(np.einsum("fk,fk->k", weights, weights))
-    squares = z.sums_of_squares()
-    explained = summary.r2[:, order] * np.array([squares[block].sum() for block in z.blocks])[:, None]
+    explained = summary.r2[:, order] * z.block_sums(z.sums_of_squares())[:, None]
     observed, present = list(parts[..., order] * signs), np.stack([view.rows.rows >= 0 for view in z.views])
     parts = np.stack(completed(observed, present, observed, present))
     fit = run.result(z, weights, values, parts=parts, left=unit_columns(factors), explained=explained)

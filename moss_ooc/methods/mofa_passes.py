@@ -85,7 +85,7 @@ class FactorPasses:
         certain = Guess(guess.mean, np.zeros(guess.mean.shape), guess.alpha, guess.logit)
         visitor = partial(_summarise, self._factors(guess), self._factors(certain))
         swept = self._sweep(visitor, guess, state, 2 * guess.mean.shape[1])
-        squares = np.array([self._operands["observed"][block, 1].sum() for block in self._z.blocks])
+        squares = self._z.block_sums(self._operands["observed"][:, 1])
         r2 = np.stack(swept.sums["explained"]) / np.maximum(squares, 1e-300)[:, None]
         weights = np.concatenate(swept.features["weights"], out=state[:, :-1])
         return Summary(weights, swept.features["inclusion"], np.stack(swept.samples["scores"]), r2.clip(0, 1))

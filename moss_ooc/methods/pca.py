@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from moss_ooc.engine.held import Held
 from moss_ooc.engine.operator import Operator
+from moss_ooc.linalg.gram_model import GramModel, ModelFails, gram_problem
 from moss_ooc.linalg.krylov import block_width, orthonormal
+from moss_ooc.linalg.penalty import ALL
 from moss_ooc.linalg.screening import Features, Samples
 from moss_ooc.linalg.sparse import Problem
-from moss_ooc.linalg.spectrum import Spectrum, Watched
+from moss_ooc.linalg.spectrum import Watched
 from moss_ooc.linalg.svd import DEFAULT_TOL, SVD, gram_cost, leading_signs, truncated_svd
 from moss_ooc.methods import blockwise
 from moss_ooc.methods.fit import Fit
-from moss_ooc.methods.fitting import Fitting, fitting
-from moss_ooc.methods.footprint import require_memory
-from moss_ooc.methods.selection import Request, check_together, parse_selection, select, suggested_components
+from moss_ooc.methods.fitting import NOISE_ADVICE, Fitting, fitting
+from moss_ooc.methods.selection import Request, Selection, check_together, parse_selection, select, suggested_components
 from moss_ooc.prepare.prepared import Prepared
 
-# Tall candidates seldom fit in memory, and streaming them costs about this many products.
-_STREAMED_PRODUCTS = 40
+# What the Gram matrix of tall data saves, in products: an SVD and a model's passes, or streaming a grid's candidates.
+_MODELLED_PRODUCTS, _STREAMED_PRODUCTS = 12, 40
+# Fetching up to this share of the features takes fewer passes than a model does.
+_FEW_FEATURES = 0.05
 
 
 def pca(
@@ -63,67 +67,59 @@ def pca(
             raise ValueError('select_samples cannot be "auto", which tests features. Give a count, or counts to tune.')
         check_together(samples, features)
         z = run.prepare(k)
-        # Tests, like sparse sample loadings, need the samples themselves.
-        compress = not features.is_dense and features.fdr is None and samples.is_dense and n > p and z.is_tall
-        operator = _square_root(z) if compress and gram_cost(z, block_width(k)) < _STREAMED_PRODUCTS else z
-        if operator is z:
-            require_memory("screened pca", arguments | {"per_block": per_block}, run.data, z, k)
+        model = _gram_model(z, samples, features, k)
+        if model is None:
+            run.budget(z, k, "screened pca")
         watched = None if features.fdr is None else Watched(z)
-        svd = dense_svd(run, z, cast(Operator, watched or operator), k)
+        svd = truncated_svd(cast(Operator, watched or model or z), k, tol=run.tol, rng=run.rng)
+        run.check_rank(z, len(svd.d), k)
+        run.record("SVD", svd.converged, svd.residual, NOISE_ADVICE)
         spectrum = watched.spectrum() if watched else None
         details: dict[str, Any] = {"suggested_components": suggested_components(svd.d)}
         if per_block:
             details["per_block"] = blockwise.per_block(run, z, len(svd.d))
-        explained = np.stack([np.square(svd.v[block]).sum(axis=0) for block in z.blocks]) * svd.d**2
-        known = {"parts": svd.parts, "left": svd.u} if operator is z else {}
-        fit = run.result(z, svd.v, svd.d, explained=explained, details=details, **known)
-        if not (features.is_dense and samples.is_dense):
-            fit = _sparse(run, z, operator, svd, samples, features, fit, spectrum)
-        return run.finish(z, fit)
+        explained = z.block_squares(svd.v) * svd.d**2
+        dense = run.result(z, svd.v, svd.d, parts=svd.parts, left=svd.u, explained=explained, details=details)
+        if features.is_dense and samples.is_dense:
+            return run.finish(z, dense)
+        choose = partial(select, run, left=samples, right=features, z=z, values=svd.d, spectrum=spectrum)
+        if model is not None:
+            try:
+                return run.finish(z, _sparse(run, z, gram_problem(z, model, svd.v * svd.d, run.tol), choose, dense))
+            except ModelFails:
+                run.budget(z, k, "screened pca")
+            del model
+        return run.finish(z, _sparse(run, z, _screened_problem(z, svd), choose, dense))
 
 
-def dense_svd(run: Fitting, z: Prepared, operator: Operator, k: int) -> SVD:
-    svd = truncated_svd(operator, k, tol=run.tol, rng=run.rng)
-    run.check_rank(z, len(svd.d), k)
-    advice = "Its last components are probably noise, whose singular values are nearly equal: ask for fewer."
-    run.record("SVD", svd.converged, svd.residual, advice)
-    return svd
+def _gram_model(z: Prepared, samples: Request, features: Request, k: int) -> GramModel | None:
+    """For a sparse fit of tall data, unless screening is cheaper. Tests and sparse samples need the samples."""
+    if features.is_dense or features.fdr is not None or not samples.is_dense or not z.is_tall:
+        return None
+    model, keep = GramModel(z), features.penalty.keep
+    if gram_cost(z, block_width(k)) < (_MODELLED_PRODUCTS if features.grid is None else _STREAMED_PRODUCTS):
+        model.gram()
+        return model
+    kept = int(keep[keep < ALL].sum())
+    few = kept < _FEW_FEATURES * z.shape[1] and z.can_hold(4 * kept)
+    return None if few or features.grid is not None or not GramModel.fits(z, k) else model
 
 
-def _square_root(z: Prepared) -> Held:
-    """A (p, p) matrix with the Gram matrix of Z, and so with the same loadings, dense or sparse."""
-    gram = z.gram()
-    values, vectors = np.linalg.eigh(gram)
-    values[values < len(values) * np.finfo(z.dtype).eps ** 1.5 * values[-1]] = 0
-    return Held(vectors * np.sqrt(values) * (gram.diagonal() > 0)[:, None], z.edges)
-
-
-def _sparse(
-    run: Fitting,
-    z: Prepared,
-    operator: Operator,
-    svd: SVD,
-    samples: Request,
-    features: Request,
-    dense: Fit,
-    spectrum: Spectrum | None,
-) -> Fit:
-    side = Features(operator)
-    if not operator.is_tall:
+def _screened_problem(z: Prepared, svd: SVD) -> Problem:
+    side = Features(z)
+    if not z.is_tall:
         side.remember(svd.u, svd.v * svd.d, svd.parts * svd.d)
-    problem = Problem(Samples(operator.shape[0]), side, svd.u)
-    chosen = select(run, problem, samples, features, z, svd.d, spectrum)
-    u, v = chosen.left, chosen.right
+    return Problem(Samples(z.shape[0]), side, svd.u)
+
+
+def _sparse(run: Fitting, z: Prepared, problem: Problem, choose: Callable[[Problem], Selection], dense: Fit) -> Fit:
+    chosen = choose(problem)
+    v = chosen.right
     v *= leading_signs(v)
-    parts = side.block_scores(v)
+    parts, explained = problem.right.summarise(v, run.tol)
     scores = parts.sum(axis=0)
+    u = chosen.left if len(chosen.left) == len(scores) else orthonormal(scores) * v.any(axis=0)
     values = np.einsum("nk,nk->k", u, scores)
-    explained = side.explained(scores, run.tol)
     u *= np.where(values < 0, -1, 1)
-    if operator is not z:
-        parts = z.block_matmul(v)
-        u = orthonormal(parts.sum(axis=0)) * v.any(axis=0)
-    q = chosen.right_q
-    q_values = {} if q is None else {name: q[block] for name, block in zip(z.names, z.blocks, strict=True)}
-    fields = {"dense_start": dense, "q_values": q_values, "details": dense.details | chosen.details}
+    fields = {"dense_start": dense, "q_values": z.by_name(chosen.right_q), "details": dense.details | chosen.details}
     return run.result(z, v, np.abs(values), parts=parts, left=u, explained=explained, **fields)

@@ -18,11 +18,12 @@ from moss_ooc.blocks.source import Source
 from moss_ooc.engine import kernels
 from moss_ooc.engine.job import Job, current_job, running
 from moss_ooc.engine.plan import Tiling
-from moss_ooc.linalg.krylov import MAX_PRODUCTS, block_width
+from moss_ooc.linalg.krylov import BLOCKS_KEPT, MAX_PRODUCTS, block_width
 from moss_ooc.linalg.svd import gram_cost
 from moss_ooc.messages import counted, examples, size_text
 from moss_ooc.methods.fitting import DEFAULT_COMPONENTS
-from moss_ooc.methods.footprint import require_memory, selects
+from moss_ooc.methods.footprint import peak_bytes, selects, share_left
+from moss_ooc.methods.sparse_mcca import HELD_SHARE
 from moss_ooc.prepare import slabs
 from moss_ooc.prepare.building import needs_copy, prepare
 from moss_ooc.prepare.omics import Omics, as_omics
@@ -36,8 +37,6 @@ _KRYLOV = np.array([7, MAX_PRODUCTS])
 _SELECTION = np.array([3, 10])
 _MOFA_ITERATIONS = np.array([12, 200])
 _MCCA_ITERATIONS = np.array([20, 200])
-_KRYLOV_BLOCKS = 16
-_MCCA_HELD_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -196,7 +195,7 @@ def _passes(name: str, given: Mapping[str, Any], data: Omics, z: Prepared, k: in
     if route == "mofa":
         return _eigen_passes(whole, k) + 2 + _MOFA_ITERATIONS + extra
     if route == "sparse_mcca":
-        if z.shape[0] * z.shape[1] * z.dtype.itemsize <= _MCCA_HELD_SHARE * z.workspace:
+        if z.shape[0] * z.shape[1] * z.dtype.itemsize <= HELD_SHARE * z.workspace:
             return 3 + extra
         return each + 2 + _MCCA_ITERATIONS * (k + (given["penalties"] is None)) + extra
     if route == "pls" and given["predictor_rank"] is None:
@@ -211,9 +210,10 @@ def _memory(
     """Bytes that the solvers hold at their peak, and those of one task."""
     (n, p), width, covariates = z.shape, block_width(rank), max(view.rows.basis.shape[1] for view in z.views)
     short = z.shape[z.is_tall]
-    results = require_memory(name, given, data, z, max(k, rank))
+    results = peak_bytes(name, given, data, z, max(k, rank))
+    share_left(results, data, max(k, rank))
     exact = gram_cost(z, width) <= 8
-    solver = 8 * short * ((3 + len(z.views)) * short if exact else (_KRYLOV_BLOCKS + 5) * width)
+    solver = 8 * short * ((3 + len(z.views)) * short if exact else (BLOCKS_KEPT + 5) * width)
     candidates = n * p if name == "sparse_mcca" else n * min(p, _candidates(given, k))
     held = min(n_fits * (results + solver + 2 * candidates * z.dtype.itemsize), job.plan.driver_memory)
     tilings = [Tiling.of(view.source) for view in z.views]

@@ -11,7 +11,7 @@ from moss_ooc.methods import blockwise
 from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.methods.fitting import fitting
 from moss_ooc.methods.selection import check_together, parse_selection
-from moss_ooc.methods.supervised import Solution, as_fits, by_block, checked_rank, keep_samples, regress
+from moss_ooc.methods.supervised import Solution, as_fits, checked_rank, keep_samples, regress
 from moss_ooc.prepare.omics import Omics
 from moss_ooc.prepare.prepared import Prepared
 
@@ -41,15 +41,15 @@ def fit_response(method: str, power: int, data: Any, **arguments: Any) -> Fit:
         extra = {"per_block": blockwise.per_block(run, x, k)} if arguments["per_block"] else {}
 
         def build(solution: Solution, products: np.ndarray) -> dict[str, Any]:
-            loadings = by_block(x, solution.loadings[0]) | by_block(y, solution.loadings[1])
+            loadings = x.by_name(solution.loadings[0]) | y.by_name(solution.loadings[1])
             parts = dict(zip(views, [*solution.parts[0], *solution.parts[1]], strict=True))
             labels = views[response].block.feature_labels
-            coefficients = labelled(by_block(z, products)[response].copy(), feature=labels, component=None)
+            coefficients = labelled(z.by_name(products)[response].copy(), feature=labels, component=None)
             return {
                 "v": np.concatenate([loadings[name] for name in z.names]),
                 "parts": np.stack([parts[name] for name in z.names]),
                 "response": response,
-                "q_values": by_block(x, solution.q_values[0]) | by_block(y, solution.q_values[1]),
+                "q_values": x.by_name(solution.q_values[0]) | y.by_name(solution.q_values[1]),
                 "details": {"coefficients": coefficients} | solution.details | extra,
             }
 

@@ -111,7 +111,8 @@ def _response(side: Features | Samples, t: np.ndarray, penalty: Penalty, tol: fl
     if isinstance(side, Features):
         side.confirm(t[None], [Penalty.none(len(t))], tol)
         t = side.products(t)
-    return penalty.threshold(whitening(t @ t.T) @ t, side.edges).T
+    penalty.threshold(loadings := whitening(t @ t.T) @ t, side.edges)
+    return loadings.T
 
 
 def _is_carried_by_outliers(scores: np.ndarray) -> np.ndarray:

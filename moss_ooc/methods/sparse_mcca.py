@@ -25,7 +25,7 @@ from moss_ooc.methods.outer_join import completed
 from moss_ooc.prepare.prepared import Prepared
 
 # Blocks are held up to this share of the workspace: holding one copies it, and the tuning needs room too.
-_HELD_SHARE = 0.4
+HELD_SHARE = 0.4
 # The tuning's shares: for vectors over the samples, and for one block's weights.
 _SCORES_SHARE = _WEIGHTS_SHARE = 0.25
 # Keeps a candidate whose permuted fits happen to agree from winning on that alone.
@@ -133,8 +133,7 @@ def _orders(n_permutations: Any, run: Fitting) -> np.ndarray:
 
 def _unweighted_blocks(z: Prepared) -> tuple[list[Operator], np.ndarray]:
     """Each block without its weight, held in memory if there is room, and the numbers of features that vary."""
-    squares = z.sums_of_squares()
-    kept = np.array([np.count_nonzero(squares[block]) for block in z.blocks])
+    kept = z.block_sums(z.sums_of_squares() > 0)
     if not kept.all():
         raise ValueError(
             f"No variation is left in block {z.names[kept.argmin()]!r} to relate to the others. "
@@ -145,7 +144,7 @@ def _unweighted_blocks(z: Prepared) -> tuple[list[Operator], np.ndarray]:
     held_bytes = 0
     for b in np.argsort(np.diff(z.edges), kind="stable"):
         nbytes = z.shape[0] * streamed[b].shape[1] * streamed[b].dtype.itemsize
-        if held_bytes + nbytes <= _HELD_SHARE * z.workspace:
+        if held_bytes + nbytes <= HELD_SHARE * z.workspace:
             blocks[b], held_bytes = streamed[b].held(), held_bytes + nbytes
     return blocks, kept
 

@@ -17,7 +17,7 @@ from moss_ooc.linalg.sparse import Problem
 from moss_ooc.linalg.svd import SVD, leading_signs, leading_vectors, truncated_svd
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
-from moss_ooc.methods.fitting import Fitting
+from moss_ooc.methods.fitting import NOISE_ADVICE, Fitting
 from moss_ooc.methods.outer_join import as_projected
 from moss_ooc.methods.selection import Request, select, suggested_components
 from moss_ooc.prepare.prepared import Prepared
@@ -87,8 +87,7 @@ def regress(run: Fitting, x: Prepared, y: Operator, k: int, power: int, rank: in
         vectors = min(16 * block_width(k), (len(x.views) + 6) * y.shape[1])
         run.job.require(8 * n * vectors, f"a fit of {counted(k, 'component')} to {n:,} samples")
         regression = Regression(x, y, cross_svd(x, y, k, tol=run.tol, rng=run.rng))
-        advice = "Its last components are probably noise, whose singular values are nearly equal: ask for fewer."
-        run.record("SVD", regression.svd.converged, regression.svd.residual, advice)
+        run.record("SVD", regression.svd.converged, regression.svd.residual, NOISE_ADVICE)
     else:
         pcs = _principal_components(run, x, k, rank, y.shape[1])
         u, weights = pcs.u, pcs.d ** (power - 1)
@@ -131,14 +130,10 @@ def as_fits(
     products = np.split(z.rmatmul(np.hstack(bases)), len(solutions), axis=1)
     fit = None
     for solution, product in zip(solutions, products, strict=True):
-        explained = np.stack([np.square(product[block]).sum(axis=0) for block in z.blocks])
+        explained = z.block_squares(product)
         fit = run.result(z, values=solution.values, explained=explained, dense_start=fit, **build(solution, product))
     assert fit is not None
     return fit
-
-
-def by_block(z: Prepared, values: np.ndarray | None) -> dict[str, np.ndarray]:
-    return {} if values is None else {name: values[block] for name, block in zip(z.names, z.blocks, strict=True)}
 
 
 def _side(z: Operator, dense: Directions) -> Features:

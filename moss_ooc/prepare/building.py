@@ -29,7 +29,8 @@ def prepare(data: Omics, source_of: Callable[[Block, str], Source] | None = None
 
     ``source_of`` stands in for `readable`.
     """
-    views, notes, learned = [], [], {}
+    views: list[View] = []
+    notes, learned = [], {}
     for name, block in data.blocks.items():
         rows, table = data.rows(name), data.covariates(name)
         present = rows >= 0
@@ -52,7 +53,9 @@ def prepare(data: Omics, source_of: Callable[[Block, str], Source] | None = None
             adjustment, basis = learned[key]
         weight = data.block_weights[name] if isinstance(data.block_weights, Mapping) else 1.0
         rules = Rules(data.scale[name], data.max_missing)
+        # Blocks that share a row map share the operands that it makes.
         row_map = RowMap(rows, block.shape[0], basis)
+        row_map = next((view.rows for view in views if view.rows.equals(row_map)), row_map)
         views.append(View(name, block, (source_of or readable)(block, name), row_map, rules, adjustment, weight=weight))
     equalise = data.block_weights == "variance" and len(views) > 1
     return Prepared(views, data.sample_ids, equalise=equalise), list(dict.fromkeys(notes))

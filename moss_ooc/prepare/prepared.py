@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from moss_ooc.engine.lockstep import sharers
 from moss_ooc.engine.operator import Operator
 from moss_ooc.engine.plan import Tiling
 from moss_ooc.prepare import slabs
+from moss_ooc.prepare.rows import RowMap
 from moss_ooc.prepare.statistics import FeatureStats
 from moss_ooc.prepare.strip import FEATURES, MEAN, MEASURED, SAMPLES, SCALE, SUMS, Frame, Strip
 from moss_ooc.prepare.sweep import Visit, keeps_strips, serve_visits
@@ -21,7 +22,7 @@ from moss_ooc.prepare.view import View
 
 # A Gram matrix that costs fewer operations than this is built in float64 whatever the data's type.
 _CHEAP_GRAM = 2e10
-_HELD_SHARE = 0.95
+_HELD_SHARE, _ROOM = 0.95, 1.4
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,10 @@ class Prepared(Operator):
     """Blocks side by side. Statistics are measured during the first pass, whatever that pass is for.
 
     With ``equalise``, that pass also sets the weights that give every block the same total variance.
-    ``reserved`` is the share of the workspace that held columns must leave to the rest of the fit.
+    ``holdable`` is the share of the workspace that the rest of the fit leaves for held columns.
     """
 
-    reserved = 0.3
+    holdable = 0.7
 
     def __init__(self, views: Sequence[View], sample_ids: np.ndarray, *, equalise: bool = False) -> None:
         self.views, self.sample_ids, self._equalise = list(views), sample_ids, equalise
@@ -52,6 +53,10 @@ class Prepared(Operator):
     @property
     def names(self) -> list[str]:
         return [view.name for view in self.views]
+
+    def by_name(self, values: np.ndarray | None) -> dict[str, np.ndarray]:
+        """Rows over all features, split into those of each block."""
+        return {} if values is None else dict(zip(self.names, np.split(values, self.edges[1:-1]), strict=True))
 
     @cached_property
     def is_tall(self) -> bool:
@@ -82,7 +87,10 @@ class Prepared(Operator):
         """
         if self._equalise:
             self.measure()
-        return self._sweep(visitor, left or {}, right or {}, sum_bytes, feature_bytes, weighted=True)
+        swept = self._sweep(visitor, left or {}, right or {}, sum_bytes, feature_bytes, weighted=True)
+        for parts in swept.samples.values():
+            parts[:] = [view.rows.to_samples(part).T for view, part in zip(self._filled, parts, strict=True)]
+        return swept
 
     def measure(self) -> None:
         """Make the statistics and weights known, with a pass if there has been none."""
@@ -120,7 +128,11 @@ class Prepared(Operator):
     def normal(self, x: np.ndarray) -> np.ndarray:
         if not self.is_tall:
             swept = self._sweep(partial(_multiply, emit=False, chain=True), {"u": x}, {}, self._thin_bytes(x), 0)
-            return sum(view.weight**2 * y for view, y in zip(self._filled, swept.samples["y"], strict=True))  # type: ignore[return-value]
+            totals: dict[RowMap, np.ndarray] = {}
+            for view, y in zip(self._filled, swept.samples["y"], strict=True):
+                y = view.weight**2 * y
+                totals[view.rows] = np.add(y, totals[view.rows], out=y) if view.rows in totals else y
+            return reduce(np.add, (rows.to_samples(y).T for rows, y in totals.items()))
         if not slabs.in_step(self._filled, current_job().plan):
             return super().normal(x)
         self.measure()
@@ -128,7 +140,7 @@ class Prepared(Operator):
 
     def gram(self) -> np.ndarray:
         if not self.is_tall:
-            return sum(self.block_grams())  # type: ignore[return-value]
+            return reduce(np.add, self.block_grams())
         if not slabs.in_step(self._filled, current_job().plan):
             return self.normal(np.eye(self.shape[1]))
         self.measure()
@@ -152,7 +164,7 @@ class Prepared(Operator):
         return streamed.held() if self.can_hold(len(index)) else streamed
 
     def can_hold(self, count: int) -> bool:
-        room = _HELD_SHARE * self.workspace * (1 - self.reserved)
+        room = _HELD_SHARE * self.workspace * self.holdable
         return bool(count * self.shape[0] * self.dtype.itemsize <= room)
 
     def streamed_columns(self, index: np.ndarray) -> Prepared:
@@ -165,12 +177,14 @@ class Prepared(Operator):
     def held(self) -> Held:
         """Z in memory. The caller has made sure that it fits."""
         dtype = self._held_dtype
-        rows = np.empty(self.shape[::-1], dtype)
+        # Room for more columns, which takes no memory until it is used.
+        room = np.empty((int(_ROOM * self.shape[1]), self.shape[0]), dtype)
+        rows = room[: self.shape[1]]
         self.measure()
         visitor, row_bytes = partial(_emit, dtype=dtype), self.shape[0] * dtype.itemsize
         if len(rows):
             self._sweep(visitor, {}, {}, 0, row_bytes, weighted=True, into={"z": rows})
-        return Held(rows, self.edges)
+        return Held(rows, self.edges, room)
 
     def only(self, names: Sequence[str]) -> Prepared:
         """These blocks, with the weights that they have here. Statistics are shared with this operator."""
@@ -211,10 +225,10 @@ class Prepared(Operator):
         return g, swept
 
     def _by_block(self, parts: list[np.ndarray], power: int) -> np.ndarray:
-        out = np.zeros((len(self.views), *parts[0].shape))
+        out = np.zeros((len(self.views), self.shape[0], len(parts[0])))
         for view, target in zip(self.views, out, strict=True):
             if view in self._filled:
-                np.multiply(parts.pop(0), view.weight**power, out=target)
+                np.multiply(view.rows.to_samples(parts.pop(0)).T, view.weight**power, out=target)
         return out
 
     def _sweep(
@@ -229,18 +243,18 @@ class Prepared(Operator):
     ) -> Swept:
         """Unweighted, a linear visitor can run before the weights are known, and be scaled afterwards.
 
-        Feature-side outputs that are named in ``into`` are written there.
+        Feature-side outputs that are named in ``into`` are written there. Sample-side ones are (k, stored samples).
         """
-        visits = []
+        visits, maps = [], {view.rows for view in self._filled}
+        operands = {rows: {name: rows.to_stored(u) for name, u in left.items()} for rows in maps}
         for view, block in zip(self.views, self.blocks, strict=True):
             if view not in self._filled:
                 continue
             own = {name: values[block] for name, values in right.items()}
             if view.imposed or view.measured:
                 own |= {MEAN: view.stats.mean, SCALE: view.stats.scale}
-            operands = {name: view.rows.to_stored(u) for name, u in left.items()}
             rules = None if view.measured else view.rules
-            frame = Frame(visitor, view.rows, operands, view.weight if weighted else 1.0, rules)
+            frame = Frame(visitor, view.rows, operands[view.rows], view.weight if weighted else 1.0, rules)
             measuring = 0 if view.measured else 32 + 8 * view.rows.basis.shape[1]
             rooms = {name: room[block] for name, room in (into or {}).items()}
             visits.append(Visit(view, frame, own, sum_bytes, feature_bytes + measuring, rooms))
@@ -257,7 +271,7 @@ class Prepared(Operator):
                     room[...] = values
             for (kind, name), values in outputs.items():
                 target = {FEATURES: swept.features, SAMPLES: swept.samples, SUMS: swept.sums}[kind]
-                target.setdefault(name, []).append(view.rows.to_samples(values).T if kind == SAMPLES else values)
+                target.setdefault(name, []).append(values)
         if self._equalise:
             self._set_equal_variances()
         return swept

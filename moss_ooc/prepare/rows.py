@@ -50,6 +50,14 @@ class RowMap:
     def multiplicity(self) -> np.ndarray:
         return np.bincount(self.stored, minlength=self.n_stored).astype(np.float32)
 
+    def equals(self, other: RowMap) -> bool:
+        return self is other or (
+            (self.n_stored, self.centred) == (other.n_stored, other.centred)
+            and self.fill is other.fill
+            and np.array_equal(self.rows, other.rows)
+            and np.array_equal(self.basis, other.basis)
+        )
+
     def scatter(self, vectors: np.ndarray) -> np.ndarray:
         """Vectors (k, present) summed onto the stored samples, (k, n_stored)."""
         if self.is_identity:

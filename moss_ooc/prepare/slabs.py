@@ -76,14 +76,7 @@ class _Piece:
 def in_step(views: Sequence[View], plan: Plan) -> bool:
     """Whether the blocks store the same samples at the same positions, and a task can hold a slab of them."""
     first = views[0].rows
-    same = all(
-        view.rows.n_stored == first.n_stored
-        and view.rows.fill is None
-        and (view.rows.rows is first.rows or np.array_equal(view.rows.rows, first.rows))
-        and np.array_equal(view.rows.basis, first.basis)
-        for view in views[1:]
-    )
-    return same and first.fill is None and fit_slabs(views, plan)
+    return first.fill is None and all(first.equals(view.rows) for view in views) and fit_slabs(views, plan)
 
 
 def fit_slabs(views: Sequence[View], plan: Plan) -> bool:
@@ -187,7 +180,7 @@ def _pieces(plan: Plan, number: int, group: dict[int, SlabQuery], sum_bytes: flo
             basis = np.zeros((rows.n_stored, rows.basis.shape[1]))
             basis[rows.stored] = rows.basis
             samples[index] = rows.multiplicity, basis
-    count = min(len(edges) - 1, max(1, round(total / plan.task_size(total, sum_bytes))))
+    count = min(len(edges) - 1, plan.task_count(total / plan.task_size(total, sum_bytes)))
     pieces = []
     for part in slices(np.linspace(0, len(edges) - 1, count + 1).round().astype(int)):
         first, last = edges[part.start], edges[part.stop]

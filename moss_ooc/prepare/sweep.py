@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
 
-from moss_ooc.blocks.source import Source
+from moss_ooc.blocks.source import Source, runs
 from moss_ooc.engine.ahead import ReadAhead, read_depth
 from moss_ooc.engine.collecting import run_pass
 from moss_ooc.engine.job import Job
@@ -106,7 +105,7 @@ def _sweep(job: Job, plan: Plan, groups: list[dict[int, Visit]]) -> Partial:
         plan,
         _visit_piece,
         readings,
-        list(_pieces(plan, groups, tilings)),
+        _pieces(plan, groups, tilings),
         task_bytes=max(needs),
         rows_bytes=sum(visit.feature_bytes * lengths[index] for index, visit in visits.items()),
         what=f"reading block {views[int(np.argmax(needs))].name!r}",
@@ -144,28 +143,28 @@ def _visit_piece(readings: list[_Reading], piece: _Piece) -> Partial:
     return add(*partials)
 
 
-def _pieces(plan: Plan, groups: list[dict[int, Visit]], tilings: list[Tiling]) -> Iterator[_Piece]:
-    feature_bytes = [tiling.samples[-1] * tiling.cell_bytes for tiling in tilings]
-    total = sum(size * tiling.features[-1] for size, tiling in zip(feature_bytes, tilings, strict=True))
-    target = plan.task_size(total, max(sum(visit.sum_bytes for visit in group.values()) for group in groups))
-    piece = _Piece()
-    for number, (group, tiling, size) in enumerate(zip(groups, tilings, feature_bytes, strict=True)):
-        emitted = sum(visit.feature_bytes for visit in group.values())
-        n_strips, n_features = len(tiling.features) - 1, int(tiling.features[-1])
-        count = min(n_strips, max(1, round(n_features * max(size / target, emitted / _EMITTED_BYTES))))
-        for part in slices(np.linspace(0, n_strips, count + 1).round().astype(int)):
-            edges = tiling.features[part.start : part.stop + 1]
+def _pieces(plan: Plan, groups: list[dict[int, Visit]], tilings: list[Tiling]) -> list[_Piece]:
+    """All sources' strips end to end, cut into tasks of equal size."""
+    read = np.array([tiling.samples[-1] * tiling.cell_bytes for tiling in tilings])
+    emitted = np.array([sum(visit.feature_bytes for visit in group.values()) for group in groups])
+    lengths = np.array([tiling.features[-1] for tiling in tilings])
+    target = plan.task_size(read @ lengths, max(sum(visit.sum_bytes for visit in group.values()) for group in groups))
+    # The part of a task that one feature fills.
+    shares = np.maximum(read / target, emitted / _EMITTED_BYTES)
+    count = plan.task_count(shares @ lengths)
+    shares *= count / (shares @ lengths)
+    pieces, before = [_Piece() for _ in range(count)], np.cumsum(shares * lengths) - shares * lengths
+    for number, (group, tiling) in enumerate(zip(groups, tilings, strict=True)):
+        owners = (before[number] + shares[number] * (tiling.features[:-1] + tiling.features[1:]) / 2).astype(int)
+        for part in runs(owners):
+            piece, edges = pieces[owners[part.start]], tiling.features[part.start : part.stop + 1]
             right = {
                 index: {name: values[edges[0] : edges[-1]] for name, values in visit.right.items()}
                 for index, visit in group.items()
             }
-            nbytes = float((edges[-1] - edges[0]) * size)
-            if piece.stretches and (part.start or piece.nbytes + nbytes > target):
-                yield piece
-                piece = _Piece()
             piece.stretches.append(_Stretch(number, edges, right))
-            piece.nbytes += nbytes
-    yield piece
+            piece.nbytes += float((edges[-1] - edges[0]) * read[number])
+    return [piece for piece in pieces if piece.stretches]
 
 
 def _task_bytes(reading: _Reading, tiling: Tiling, group: dict[int, Visit]) -> float:

@@ -7,14 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from moss_ooc.blocks.block import Block
-from moss_ooc.blocks.source import Source, aligned_empty
-from moss_ooc.engine.plan import slices
+from moss_ooc.blocks.source import Source
 from moss_ooc.prepare.covariates import Adjustment
 from moss_ooc.prepare.rows import RowMap
 from moss_ooc.prepare.statistics import FeatureStats, Rules
-
-# Chosen features of a source without stored pieces are fetched in runs that span at most this many bytes.
-_RUN_BYTES = 2**22
 
 
 @dataclass(eq=False)
@@ -78,15 +74,7 @@ class ChosenFeatures(Source):
         self.read_copies = 2 + whole.read_copies
 
     def read(self, features: slice, samples: slice, *, verify: bool = True) -> np.ndarray:
-        index, width = self.index[features], samples.stop - samples.start
-        if self.whole.feature_edges is None:
-            pieces = index // max(1, int(_RUN_BYTES / (width * self.cell_bytes)))
-        else:
-            pieces = np.searchsorted(self.whole.feature_edges, index, side="right")
-        out = aligned_empty((len(index), -(-width // 4) if self.packed else width), self.dtype)
-        for run in slices(np.flatnonzero(np.diff(pieces, prepend=-1, append=-1))):
-            out[run] = self.whole.read_rows(index[run], samples, verify=verify)
-        return out
+        return self.whole.read_rows(self.index[features], samples, verify=verify)
 
     def fingerprint(self) -> str:
         return self.whole.fingerprint()

@@ -82,7 +82,7 @@ def test_sparse_fit_is_the_fixed_point(route, shape, method, rank, features, res
 
 
 def test_restarts_reach_the_same_components_of_noise(large_data_routes, monkeypatch):
-    monkeypatch.setattr(sample_kernel, "_BLOCKS_KEPT", 3)
+    monkeypatch.setattr(sample_kernel, "BLOCKS_KEPT", 3)
     blocks = planted(150, (200, 100, 200), strength=0)
     x, y = sides(blocks)
 
