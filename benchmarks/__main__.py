@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import sweep, targets
 from benchmarks.budgets import budgets
 from benchmarks.figure1b import figure1b
+from benchmarks.inputs import inputs
 from benchmarks.measuring import Bench
 from benchmarks.table import Table
 
@@ -30,7 +31,7 @@ SUITES = {
         targets.exploring,
         figure1b,
         sweep.features,
-        sweep.inputs,
+        inputs,
         budgets,
     )
 }

@@ -54,10 +54,10 @@ def fit(spec: Spec, stack: ExitStack) -> Work:
     inputs = _inputs(spec)
 
     def work() -> Any:
-        data = mo.Omics(inputs, covariates=spec.get("covariates"), **spec.get("omics", {}))
-        return (
-            getattr(mo, spec["wrapper"])(method, data, **arguments) if "wrapper" in spec else method(data, **arguments)
-        )
+        data = mo.Omics(inputs, covariates=spec.get("covariates"))
+        if "wrapper" in spec:
+            return getattr(mo, spec["wrapper"])(method, data, **arguments)
+        return method(data, **arguments)
 
     _load_code(spec, stack)
     if spec.get("cold"):
@@ -69,19 +69,32 @@ def _load_code(spec: Spec, stack: ExitStack) -> None:
     folder = stack.enter_context(tempfile.TemporaryDirectory(dir=spec["scratch"]))
     kinds = spec.get("simulation", {}).get("kinds")
     tiny = mo.simulate(folder, 60, dict.fromkeys(spec["blocks"], 60), kinds=kinds, n_active=20)
-    for _ in range(1 + 3 * spec.get("workers", 0)):
+    for _ in range(1 + spec.get("workers", 0)):
         mo.pca(tiny.blocks, 2, select_features="auto")
         repr(mo.pca(tiny.blocks, 2, select_features=5).scores)
 
 
-def transform(spec: Spec, stack: ExitStack) -> Work:
-    fitted = fit(spec, stack)()
-    return lambda: fitted.transform(mo.Omics(spec["blocks"], covariates=spec.get("covariates")))
+def afterwards(spec: Spec, stack: ExitStack) -> Work:
+    """``spec["step"]`` with a finished fit or cross-validation, which is saved for the command line to use."""
+    result, path = fit(spec, stack)(), Path(spec["folder"], "saved.zarr")
+    fitted = getattr(result, "fit", result)
+    fitted.save(path, overwrite=True)
+    features, rng = fitted.models["a"].feature_labels, np.random.default_rng(0)
+    sets = {f"set {number}": rng.choice(features, 50).tolist() for number in range(5000)}
+    steps: dict[str, Work] = {
+        "transform": lambda: fitted.transform(spec["blocks"]),
+        "predict": lambda: fitted.predict(spec["blocks"]),
+        "save and load": lambda: (fitted.save(path, overwrite=True), mo.load(path)),
+        "enrichment": lambda: mo.explore.enrichment(fitted, sets),
+        "evaluate_contributions": lambda: mo.evaluate_contributions(result.full, result.cv, result.folds).summary(),
+    }
+    return steps[spec["step"]]
 
 
-def save_and_load(spec: Spec, stack: ExitStack) -> Work:
-    fitted, path = fit(spec, stack)(), Path(spec["folder"], "fit.zarr")
-    return lambda: (fitted.save(path, overwrite=True), mo.load(path))
+def copy(spec: Spec, stack: ExitStack) -> Work:
+    _enter(spec, stack)
+    _load_code(spec, stack)
+    return lambda: mo.ingest(list(spec["blocks"].values()), Path(spec["folder"], "copy.zarr"), overwrite=True)
 
 
 def ingest(spec: Spec, stack: ExitStack) -> Work:
@@ -99,6 +112,7 @@ def ingest(spec: Spec, stack: ExitStack) -> Work:
 
 def verify(spec: Spec, stack: ExitStack) -> Work:
     _enter(spec, stack)
+    _load_code(spec, stack)
     return lambda: [mo.verify(path) for path in spec["blocks"].values()]
 
 
@@ -156,4 +170,4 @@ def _describe(result: Any, spec: Spec) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    serve({job.__name__: job for job in (fit, transform, save_and_load, ingest, verify, radius, explore)}, _describe)
+    serve({job.__name__: job for job in (fit, afterwards, copy, ingest, verify, radius, explore)}, _describe)

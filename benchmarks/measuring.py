@@ -27,7 +27,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 
 @dataclass(frozen=True)
 class Outcome:
-    """``status`` is "ok", "absent", "not run", "timed out" or "crashed". ``facts`` are the job's own."""
+    """``status`` is "ok", "absent", "not run", "disk too small", "timed out" or "crashed"."""
 
     status: str
     seconds: float = float("nan")
@@ -73,6 +73,14 @@ class Bench:
 
     def r_peer(self, job: str, **spec: Any) -> Outcome:
         return self.peer("Rscript", ROOT / "benchmarks" / "peers.R", job, self._json(spec))
+
+    def pcaone(self, prefix: Path, k: int) -> Outcome:
+        """Out of core in 1 GB, which it refuses for genotypes that need less."""
+        is_large = 32 * prefix.with_suffix(".bed").stat().st_size > 2**30
+        return self.peer("PCAone", "-b", prefix, "-k", k, *["-m", 1] * is_large, "-S", "-n", self.threads, "-o", prefix)
+
+    def plink2(self, prefix: Path, k: int) -> Outcome:
+        return self.peer("plink2", "--bfile", prefix, "--pca", k, "approx", "--threads", self.threads, "--out", prefix)
 
     def _json(self, spec: dict[str, Any]) -> str:
         return json.dumps({"threads": self.threads, "scratch": self.data} | spec, default=str)

@@ -1,12 +1,13 @@
-"""Every feature by every route, and every kind of input against the machine's limits, on shapes of their own."""
+"""Every feature by every route, on shapes and factors that the targets do not use."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from benchmarks.measuring import Bench, Outcome
+from benchmarks.measuring import Bench
 from benchmarks.table import Table
-from benchmarks.workloads import Spec, study, thirds, with_labels
+from benchmarks.workloads import Spec, block_words, study, thirds, with_labels
 
 SHAPES = {"small": (230, 1_100), "wide": (2_300, 47_000), "tall": (61_000, 1_700)}
 # Other factors and another seed than the targets use.
@@ -52,62 +53,47 @@ def arguments_of(spec: Spec, feature: str) -> tuple[str, dict[str, Any], list[An
 
 
 def features(bench: Bench, table: Table) -> None:
-    """Every method on small, wide and tall data; on wide data also by the command line and on two workers."""
-    for name, (n, p) in SHAPES.items():
+    """Every feature on small, wide and tall data: by the API, by the command line, and on two workers."""
+    for name, (n, p) in list(SHAPES.items())[: 1 if bench.quick else None]:
         with study(bench.data, n, thirds(p), **SIGNAL) as plain:
             spec = with_labels(plain) | {"memory": "1GB", "repeats": 1}
-            blocks = [word for block, path in spec["blocks"].items() for word in ("--block", f"{block}={path}")]
-            common = [*blocks, "--memory", "1GB", "--out", spec["folder"] / "out", "--overwrite"]
-            for feature in list(FEATURES)[:: 4 if bench.quick else 1]:
-                method, arguments, words = arguments_of(spec, feature)
-                job, call = f"{name}, {feature}", spec | {"method": method, "arguments": arguments}
-                table.add(job, "API", bench.ours("fit", **call))
-                if name == "wide" or (bench.quick and feature == "pca"):
-                    table.add(job, "command line", bench.command_line("fit", "--method", method, *words, *common))
-                    table.add(job, "2 workers", bench.ours("fit", **call, workers=2))
-            sparse = {"n_components": 3, "select_features": 150}
-            table.add(
-                f"{name}, cross_validate", "API", bench.ours("fit", **spec, arguments=sparse, wrapper="cross_validate")
-            )
-            draws = sparse | {"draws": 20}
-            table.add(
-                f"{name}, bootstrap of 20", "API", bench.ours("fit", **spec, arguments=draws, wrapper="bootstrap")
-            )
-            for job in ("transform", "save_and_load", "verify"):
-                table.add(f"{name}, {job}", "API", bench.ours(job, **spec, arguments=sparse))
-        if bench.quick:
-            break
+            for feature, use in list(_uses(spec))[:: 8 if bench.quick else 1]:
+                job = f"{name}, {feature}"
+                table.add(job, "API", bench.ours(use.job, **spec | use.spec))
+                if use.words:
+                    table.add(job, "command line", bench.command_line(*use.words, "--memory", "1GB"))
+                if use.reads_data:
+                    table.add(job, "2 workers", bench.ours(use.job, **spec | use.spec, workers=2))
 
 
-def inputs(bench: Bench, table: Table) -> None:
-    """A dense fit on each type of input, clean and messy, warm and cold, with its passes against the limits."""
-    most = bench.module("benchmarks.limits", "limits", quick=bench.quick, repeats=1)
-    speeds = "disk {disk:.2g} B/s, file cache {cache:.2g} B/s, {flops:.2g} float32 operations/s"
-    table.add("limits", "this machine", most, ratio=speeds.format(**most.facts) if most.facts else "")
-    for name in ["small"] if bench.quick else ["wide", "tall"]:
-        n, p = SHAPES[name]
-        for kind in ("float32", "float64", "genotypes", "counts"):
-            for messy in (False, True)[bench.quick :]:
-                more = {"missing": 0.02, "covariates": True} if messy else {}
-                with study(bench.data, n, thirds(p), kinds=dict.fromkeys("abc", kind), **SIGNAL, **more) as spec:
-                    job = f"{name}, {kind}" + (", missing values and covariates" if messy else "")
-                    routes: dict[str, dict[str, Any]] = {"warm": {}}
-                    if not messy:
-                        routes["cold"] = {"cold": True, "repeats": 1}
-                    if not messy and kind == "float32":
-                        routes["NumPy array"] = {"in_memory": "C"}
-                    for route, how in routes.items():
-                        outcome = bench.ours("fit", **spec, arguments={"n_components": 3}, **how)
-                        table.add(
-                            job, route, outcome, ratio=_against_limit(outcome, most, n * p, kind, route == "cold")
-                        )
+class _Use(NamedTuple):
+    """A job of `benchmarks.jobs` with what it adds to the study, and the command that does the same, if one does."""
+
+    job: str
+    spec: Spec
+    words: list[Any]
+    reads_data: bool = True
 
 
-def _against_limit(outcome: Outcome, most: Outcome, cells: int, kind: str, cold: bool) -> str:
-    """The least time is that of reading the bytes and of two products with 8 columns, one after the other."""
-    if outcome.status != "ok" or most.status != "ok":
-        return ""
-    passes, nbytes = outcome.facts["passes"], outcome.facts["bytes_read"]
-    arithmetic = passes * cells * 32 * (2 if kind == "float64" else 1) / most.facts["flops"]
-    least = arithmetic + nbytes / most.facts["cache"] + cold * nbytes / passes / most.facts["disk"]
-    return f"{outcome.seconds / passes / cells * 1e9:.2f} ns a cell and pass, {outcome.seconds / least:.1f}x the limit"
+def _uses(spec: Spec) -> Iterator[tuple[str, _Use]]:
+    folder, stores = spec["folder"], list(spec["blocks"].values())
+    common = [*block_words(spec), "--out", folder / "out", "--overwrite"]
+    calls = {}
+    for feature in FEATURES:
+        method, arguments, words = arguments_of(spec, feature)
+        calls[feature] = {"method": method, "arguments": arguments}, ["--method", method, *words, *common]
+        yield feature, _Use("fit", calls[feature][0], ["fit", *calls[feature][1]])
+
+    lasso, words = calls["pca, lasso"]
+    folded = lasso | {"wrapper": "cross_validate"}
+    draws = {"wrapper": "bootstrap", "arguments": lasso["arguments"] | {"draws": 20}}
+    candidates = {"n_components": 3, "candidates": {"select_features": [75, 150]}}
+    yield "cross_validate", _Use("fit", folded, ["cv", *words])
+    yield "bootstrap of 20", _Use("fit", draws, ["fit", *words, "--bootstrap", 20])
+    yield "compare_settings of 2", _Use("fit", {"wrapper": "compare_settings", "arguments": candidates}, [])
+    for step, fitted in (("transform", lasso), ("predict", calls["lda"][0])):
+        yield step, _Use("afterwards", fitted | {"step": step}, ["project", folder / "saved.zarr", *common])
+    for step, fitted in (("save and load", lasso), ("enrichment", lasso), ("evaluate_contributions", folded)):
+        yield step, _Use("afterwards", fitted | {"step": step}, [], reads_data=False)
+    yield "ingest", _Use("copy", {}, ["ingest", *stores, folder / "copy.zarr", "--overwrite"])
+    yield "verify", _Use("verify", {}, ["verify", *stores])

@@ -159,11 +159,8 @@ def genotypes(bench: Bench, table: Table) -> None:
         command = ["fit", "--block", f"snp={bed}.bed", "--components", 10, "--out", out, "--overwrite"]
         ours = table.add(job, "moss-ooc fit --no-report", bench.command_line(*command, "--no-report", repeats=3))
         table.add(job, "moss-ooc fit", bench.command_line(*command, repeats=3))
-        out_of_core = [] if bench.quick else ["-m", 1]
-        pcaone = bench.peer("PCAone", "-b", bed, "-k", 10, *out_of_core, "-S", "-n", bench.threads, "-o", bed)
-        table.add_peer(job, "PCAone", pcaone, ours, 4)
-        plink = bench.peer("plink2", "--bfile", bed, "--pca", 10, "approx", "--threads", bench.threads, "--out", bed)
-        table.add_peer(job, "plink2 --pca approx", plink, ours)
+        table.add_peer(job, "PCAone", bench.pcaone(bed, 10), ours, 4)
+        table.add_peer(job, "plink2 --pca approx", bench.plink2(bed, 10), ours)
 
 
 def flagship(bench: Bench, table: Table) -> None:

@@ -7,15 +7,16 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import moss_ooc as mo
-from moss_ooc.blocks.spans import even_edges
-from moss_ooc.engine.plan import slices
+from moss_ooc.blocks.spans import even_edges, slices
 
 ACTIVE = 479
 Spec = dict[str, Any]
@@ -35,7 +36,8 @@ def study(parent: Path, n: int, sizes: dict[str, int], **arguments: Any) -> Iter
             made = mo.simulate(folder, **arguments, overwrite=True)
             # Writing back, and the first reads of new files, would slow the first job alone.
             os.sync()
-            for name in [*sizes] * 2:
+            fits_cache = sum(block.source.nbytes for block in made.blocks.values()) < psutil.virtual_memory().total / 2
+            for name in [*sizes] * 2 * fits_cache:
                 mo.verify(folder / f"{name}.zarr")
         spec = {"folder": folder, "n": n, "sizes": sizes, "simulation": arguments}
         spec["blocks"] = {name: folder / f"{name}.zarr" for name in sizes}
@@ -65,18 +67,22 @@ def with_raw(spec: Spec) -> Spec:
 
 
 def as_plink(spec: Spec) -> Path:
-    """The study's one genotype block as .bed, .bim and .fam. Returns their common prefix."""
-    [store] = spec["blocks"].values()
-    block, prefix = mo.open_block(store), spec["folder"] / "cohort"
+    """The study's genotype blocks together as .bed, .bim and .fam. Returns their common prefix."""
+    blocks, prefix = [mo.open_block(store) for store in spec["blocks"].values()], spec["folder"] / "cohort"
     with open(f"{prefix}.bed", "wb") as file:
         file.write(b"\x6c\x1b\x01")
-        for source, features, samples in _strips(store):
+        for source, features, samples in chain.from_iterable(map(_strips, spec["blocks"].values())):
             np.ascontiguousarray(source.read(features, samples)).tofile(file)
-    Path(f"{prefix}.fam").write_text("".join(f"{name} {name} 0 0 0 -9\n" for name in block.sample_ids))
-    Path(f"{prefix}.bim").write_text(
-        "".join(f"1\t{name}\t0\t{i + 1}\tA\tG\n" for i, name in enumerate(block.feature_ids))
-    )
+    variants = enumerate(chain.from_iterable(block.feature_labels for block in blocks), 1)
+    Path(f"{prefix}.fam").write_text("".join(f"{name} {name} 0 0 0 -9\n" for name in blocks[0].sample_labels))
+    Path(f"{prefix}.bim").write_text("".join(f"1\t{name}\t0\t{place}\tA\tG\n" for place, name in variants))
+    os.sync()
     return prefix
+
+
+def block_words(spec: Spec) -> list[str]:
+    """The study as the command line takes it."""
+    return [word for name, path in spec["blocks"].items() for word in ("--block", f"{name}={path}")]
 
 
 def write_table(path: Path, rows: int, columns: int) -> None:

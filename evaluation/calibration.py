@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 
 import moss_ooc as mo
+from evaluation.moss import shuffled
 
 Generator = np.random.Generator
 NOISES = ("gaussian", "ar1", "ld_blocks", "t3", "lognormal", "noisy_samples", "genotypes")
@@ -110,10 +111,7 @@ def moss_example(rng: Generator) -> Case:
 
 
 def figure_1a(rng: Generator, *, blocks: dict[str, np.ndarray], share: float, k: int) -> Case:
-    """Leave a random share of each block's columns intact, and shuffle each of the others."""
-    truth = {name: rng.permutation(x.shape[1]) < round(share * x.shape[1]) for name, x in blocks.items()}
-    shuffled = {name: np.where(truth[name], x, rng.permuted(x, axis=0)) for name, x in blocks.items()}
-    return Case(shuffled, truth, arguments={"n_components": k})
+    return Case(*shuffled(blocks, share, rng), arguments={"n_components": k})
 
 
 def breast_blocks(folder: Path) -> dict[str, np.ndarray]:

@@ -20,28 +20,20 @@ from matplotlib.figure import Figure
 from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
 import moss_ooc as mo
+from benchmarks.figure1b import BASELINES
 from benchmarks.measuring import Bench
 from moss_ooc.messages import muted
 
-BASELINES = {
-    "R MOSS": "moss",
-    "mixOmics sPCA": "mixomics",
-    "NMF": "nmf",
-    "SNF": "snf",
-    "iCluster": "icluster",
-    "OmicsPLS": "omicspls",
-}
 FALSE_RATES = np.linspace(0, 1, 101)
 Row = dict[str, Any]
 
 
 def shuffled(
     blocks: dict[str, np.ndarray], share: float, rng: np.random.Generator
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """A share of each block's features stays intact, and every other one is shuffled by itself."""
     intact = {name: rng.permutation(x.shape[1]) < round(share * x.shape[1]) for name, x in blocks.items()}
-    draw = {name: np.where(intact[name], x, rng.permuted(x, axis=0)) for name, x in blocks.items()}
-    return draw, np.concatenate(list(intact.values()))
+    return {name: np.where(intact[name], x, rng.permuted(x, axis=0)) for name, x in blocks.items()}, intact
 
 
 def ranking(method: str, weights: np.ndarray, truth: np.ndarray) -> Row:
@@ -82,7 +74,8 @@ def figure_1a(given: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     blocks = {name: block.to_xarray().values[data.rows(name)] for name, block in data.blocks.items()}
     bench = Bench(scratch, 1, given.limit, False, sys.executable, 0)
     for share in (0.1, 0.8):
-        draws = [shuffled(blocks, share, np.random.default_rng(seed)) for seed in range(given.simulations)]
+        made = (shuffled(blocks, share, np.random.default_rng(seed)) for seed in range(given.simulations))
+        draws = [(draw, np.concatenate(list(intact.values()))) for draw, intact in made]
         for draw, truth in draws:
             yield from ({"signal": share} | row for row in ours(draw, truth))
         draws = draws[: given.baseline_simulations]
@@ -150,6 +143,8 @@ def main(words: list[str] | None = None) -> pd.DataFrame:
     simulated.add_argument("--samples", type=int, default=5_000)
     simulated.add_argument("--features", type=int, default=60_000)
     given = parser.parse_args(words)
+    if any("=" not in block for block in getattr(given, "block", ())):
+        parser.error("give each block as --block NAME=PATH")
     with tempfile.TemporaryDirectory() as scratch, muted():
         rows = pd.DataFrame({"1a": figure_1a, "1c": figure_1c}[given.figure](given, Path(scratch)))
     groups = rows.drop(columns="curve").groupby(["signal", "method"], sort=False)

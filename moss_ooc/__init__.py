@@ -10,7 +10,7 @@ _HOMES = {
     "Block": "blocks.block",
     "open_block": "blocks.opening",
     "ingest": "prepare.ingest",
-    "verify": "prepare.ingest",
+    "verify": "prepare.verification",
     "Omics": "prepare.omics",
     "simulate": "simulation",
     "Sparsity": "methods.sparsity",

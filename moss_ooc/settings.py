@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import psutil
@@ -15,6 +14,7 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from moss_ooc.allocator import release_freed
+from moss_ooc.checks import checked_count
 from moss_ooc.messages import size_text
 
 # Libraries that load after a job has been planned, and memory that the allocator keeps.
@@ -63,11 +63,9 @@ def options(
     progress
         Default: shown on standard error once a job has taken two seconds.
     """
-    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
-        raise ValueError(f"threads={threads!r} is not possible. Give a whole number of at least 1.")
     given: dict[str, Any] = {
         "memory": None if memory is None else _bytes(memory),
-        "threads": threads,
+        "threads": None if threads is None else checked_count(threads, "threads"),
         "scratch": None if scratch is None else os.fspath(scratch),
         "checkpoint": None if checkpoint is None else os.fspath(checkpoint),
         "progress": progress,

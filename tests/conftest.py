@@ -21,10 +21,10 @@ def shared():
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Send small data through many tiles and tasks."""
-    from moss_ooc.engine import plan
+    from moss_ooc.engine import plan, tiling
 
-    monkeypatch.setattr(plan, "TILE_BYTES", 1)
-    monkeypatch.setattr(plan, "TILE_SAMPLES", 64)
+    monkeypatch.setattr(tiling, "TILE_BYTES", 1)
+    monkeypatch.setattr(tiling, "TILE_SAMPLES", 64)
     monkeypatch.setattr(plan, "SMALLEST_TASK_BYTES", 1)
 
 

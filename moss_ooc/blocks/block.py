@@ -115,3 +115,9 @@ class Block:
 
     def _kind(self) -> str:
         return "2-bit genotypes" if self.source.packed else str(self.source.dtype)
+
+
+def all_sample_ids(blocks: Iterable[Block]) -> np.ndarray | None:
+    """Those of the blocks that have any, end to end."""
+    ids = [block.sample_ids for block in blocks if block.sample_ids is not None]
+    return np.concatenate(ids) if ids else None

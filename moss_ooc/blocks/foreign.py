@@ -11,7 +11,7 @@ from moss_ooc.blocks.containers import StoredArray, ZarrStore, node
 from moss_ooc.blocks.frames import choose, only_matrix, open_data_array, rows_are_samples
 from moss_ooc.blocks.labels import labelled
 from moss_ooc.blocks.scverse import open_stored_anndata
-from moss_ooc.blocks.spans import even_edges
+from moss_ooc.blocks.spans import even_edges, slices
 
 _ENCODINGS = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 
@@ -90,7 +90,7 @@ def _genotypes(store: ZarrStore, members: list[str]) -> Block:
 
     ids, alleles = np.full(source.shape[0], ".", TEXT), np.empty((source.shape[0], 2), TEXT)
     assert source.feature_edges is not None
-    for part in map(slice, source.feature_edges[:-1].tolist(), source.feature_edges[1:].tolist()):
+    for part in slices(source.feature_edges):
         reference, *alternatives = (as_text(allele) for allele in column("variant_allele", part).T)
         counted = alternatives[0] if alternatives else np.full(len(reference), "", TEXT)
         for further in alternatives[1:]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from moss_ooc.blocks.block import Block
-from moss_ooc.blocks.labels import labelled, positions_of
+from moss_ooc.blocks.labels import labelled, positions
 from moss_ooc.blocks.source import Source
 from moss_ooc.blocks.spans import fingerprint_of, overlaps, tile_edges
 from moss_ooc.blocks.views import View, is_run, subset
@@ -95,10 +95,8 @@ def _order(wanted: np.ndarray | None, ids: np.ndarray | None, n_wanted: int, len
     """Positions that put `ids` in the order of `wanted`, or None if they are not the same set."""
     if n_wanted != length or (wanted is None) != (ids is None):
         return None
-    if wanted is None or ids is None or np.array_equal(wanted, ids):
-        return np.arange(length)
-    positions = positions_of(wanted, ids)
-    return None if (positions < 0).any() else positions
+    order = np.arange(length) if wanted is None or ids is None else positions(wanted, ids)
+    return None if (order < 0).any() else order
 
 
 def _reordered(block: Block, **order: Any) -> Block:

@@ -35,10 +35,13 @@ def labelled(
     return Block(source, sample_ids, feature_ids, origin, alleles, notes)
 
 
-def positions_of(wanted: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Where each wanted label is among unique labels, or -1."""
+def positions(wanted: np.ndarray, available: np.ndarray) -> np.ndarray:
+    """Where each wanted label is among the available (unique) ones, or -1."""
+    if wanted is available or np.array_equal(wanted, available):
+        return np.arange(len(wanted))
+    # Only the wanted ones become Python strings together, since the others can be millions.
     found = dict.fromkeys(wanted.tolist(), -1)
-    for position, label in enumerate(labels):
+    for position, label in enumerate(available):
         if label in found:
             found[label] = position
     return np.fromiter((found[label] for label in wanted), np.intp, len(wanted))

@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 
 from moss_ooc.blocks.arrays import array_source, is_instance, is_sparse
-from moss_ooc.blocks.block import Block
+from moss_ooc.blocks.block import Block, all_sample_ids
 from moss_ooc.blocks.files import check_options, expand, kind_of, open_file, open_zarr_location
 from moss_ooc.blocks.joining import joined
 from moss_ooc.blocks.location import Location, redact
+from moss_ooc.blocks.text.orientation import ORIENTATIONS
 from moss_ooc.blocks.transforms import TRANSFORMS, transformed
 from moss_ooc.blocks.views import named, subset
 from moss_ooc.messages import counted, examples
-
-ORIENTATIONS = ("samples_in_rows", "features_in_rows", "long")
 
 
 def open_block(
@@ -87,14 +86,14 @@ def open_blocks(sources: Any) -> dict[str, Block]:
             elif name not in frames:
                 blocks[name] = open_block(source)
     # Two frames never turn each other round: the labels that they share may well be genes.
-    known = _sample_ids(blocks)
+    known = all_sample_ids(blocks.values())
     for name in frames:
         with _naming(name):
             blocks[name] = _open_frame(sources[name], known)
     while unsettled:
         from moss_ooc.blocks.settling import next_to_settle
 
-        name, known = next_to_settle(unsettled, _sample_ids(blocks))
+        name, known = next_to_settle(unsettled, all_sample_ids(blocks.values()))
         del unsettled[name]
         with _naming(name):
             blocks[name] = open_block(sources[name], known_samples=known)
@@ -206,11 +205,6 @@ def _open_frame(frame: Any, known: np.ndarray | None) -> Block:
         if not in_rows and in_columns > 1:
             return open_frame(frame, False, ["Its columns were taken as samples, as they match the other blocks' IDs."])
     return open_frame(frame, True)
-
-
-def _sample_ids(blocks: Mapping[str, Block]) -> np.ndarray | None:
-    ids = [block.sample_ids for block in blocks.values() if block.sample_ids is not None]
-    return np.concatenate(ids) if ids else None
 
 
 def _named(block: Block, name: str) -> Block:

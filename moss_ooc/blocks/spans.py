@@ -19,6 +19,10 @@ def even_edges(length: int, step: int) -> np.ndarray:
     return np.append(np.arange(0, length, step), length)
 
 
+def slices(edges: np.ndarray) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+
+
 def overlaps(edges: np.ndarray, wanted: range) -> list[tuple[int, slice, slice]]:
     """Each piece that a range crosses: its number, and their overlap counted from its start and from the range's."""
     if not wanted:
@@ -52,7 +56,7 @@ def tile_edges(source: Source) -> tuple[np.ndarray, np.ndarray]:
 
 
 def tiles(source: Source) -> Iterator[tuple[slice, slice]]:
-    features, samples = ([slice(*ends) for ends in pairwise(edges.tolist())] for edges in tile_edges(source))
+    features, samples = map(slices, tile_edges(source))
     return product(features, samples)
 
 

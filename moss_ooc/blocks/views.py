@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from moss_ooc.blocks import labels
 from moss_ooc.blocks.block import Block, as_text
-from moss_ooc.blocks.labels import positions_of
 from moss_ooc.blocks.source import Source
 from moss_ooc.blocks.spans import fingerprint_of, stored_columns, tile_edges
 from moss_ooc.blocks.store import StoreSource
@@ -153,7 +153,7 @@ def _chosen(choice: Any, ids: np.ndarray | None, length: int, axis: str, origin:
             )
         positions = given.astype(np.intp) % length
     else:
-        positions = positions_of(as_text(given), as_text(np.arange(length)) if ids is None else ids)
+        positions = labels.positions(as_text(given), as_text(np.arange(length)) if ids is None else ids)
         if (positions < 0).any():
             has = "It has no IDs: choose by position" if ids is None else f"Its IDs look like {examples(ids)}"
             raise ValueError(f"{origin} has no {axis} {examples(given[positions < 0])}. {has}.")

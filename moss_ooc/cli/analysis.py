@@ -11,22 +11,13 @@ from typing import TYPE_CHECKING, Any
 import moss_ooc
 from moss_ooc.cli import values
 from moss_ooc.cli.console import Console, say
+from moss_ooc.cli.exploring import CLUSTERING, ENRICHMENT
 from moss_ooc.cli.inputs import BLOCKS, PREPARATION, Inputs
 from moss_ooc.cli.methods import METHOD, chosen_method, parameters
 from moss_ooc.cli.parsing import Group, Option
 from moss_ooc.cli.reading import named_reader_group
 from moss_ooc.cli.resources import CLUSTER, GENERAL, LIMITS, LONG_JOBS, resources
-from moss_ooc.cli.results import (
-    CLUSTERING,
-    ENRICHMENT,
-    LABELS,
-    NO_REPORT,
-    OUT,
-    OVERWRITE,
-    TITLE,
-    Presentation,
-    open_output,
-)
+from moss_ooc.cli.results import LABELS, NO_REPORT, OUT, OVERWRITE, TITLE, Presentation, open_output
 from moss_ooc.cli.selecting import SELECTION
 
 if TYPE_CHECKING:

@@ -103,8 +103,7 @@ class Inputs:
                 )
 
     def omics(self, **defaults: Any) -> Omics:
-        import numpy as np
-
+        from moss_ooc.blocks.block import all_sample_ids
         from moss_ooc.prepare.omics import Omics
 
         if not self.blocks:
@@ -114,8 +113,7 @@ class Inputs:
             keywords["join"] = self._args.join
         notes = []
         if "covariates" in self.tables:
-            ids = [block.sample_ids for block in blocks.values() if block.sample_ids is not None]
-            keywords["covariates"] = table = self._read("covariates", np.concatenate(ids) if ids else None)
+            keywords["covariates"] = table = self._read("covariates", all_sample_ids(blocks.values()))
             notes = list(table.attrs["notes"])
         data = Omics(blocks, **keywords)
         data.notes += notes
@@ -207,8 +205,7 @@ class Inputs:
 
     def _open_blocks(self) -> dict[str, Block]:
         """Blocks that are sure of their orientation go first, so that their sample IDs settle the others."""
-        import numpy as np
-
+        from moss_ooc.blocks.block import all_sample_ids
         from moss_ooc.blocks.files import kind_of
         from moss_ooc.blocks.location import is_url
         from moss_ooc.blocks.opening import open_blocks
@@ -225,8 +222,7 @@ class Inputs:
                 sources[name] = _open(name, paths, options)
         blocks = open_blocks(sources)
         for name, (paths, options) in waiting.items():
-            ids = [block.sample_ids for block in blocks.values() if block.sample_ids is not None]
-            blocks[name] = _open(name, paths, options | {"known_samples": np.concatenate(ids) if ids else None})
+            blocks[name] = _open(name, paths, options | {"known_samples": all_sample_ids(blocks.values())})
         views = {name: {key: own[key] for key in VIEWS if key in own} for name, own in self._options.items()}
         return {name: _open(name, blocks[name], views[name]) for name in self.blocks}
 

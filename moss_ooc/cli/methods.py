@@ -11,8 +11,8 @@ import moss_ooc
 from moss_ooc.cli import values
 from moss_ooc.cli.parsing import Group, Option, UsageError
 from moss_ooc.cli.selecting import SIDES, selections
+from moss_ooc.methods import METHODS
 
-METHODS = ("pca", "pls", "lrr", "lda", "pc_cca", "sparse_mcca", "ajive", "mofa")
 CHOICE = Option("--method", "NAME", f"{', '.join(METHODS)}. Default: pca.", values.one_of(*METHODS))
 SEED = Option("--seed", "N", "Of everything that is random. Default: 0.", values.at_least(0), "rng")
 ARGUMENTS = Group(

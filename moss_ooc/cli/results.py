@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import moss_ooc
 from moss_ooc.cli import values
 from moss_ooc.cli.console import Console, say
+from moss_ooc.cli.exploring import DENSITY, MAP
 from moss_ooc.cli.inputs import Inputs
-from moss_ooc.cli.parsing import Group, Option, UsageError, value_of
+from moss_ooc.cli.parsing import Option, UsageError, value_of
 from moss_ooc.messages import require
 
 if TYPE_CHECKING:
@@ -31,84 +32,6 @@ LABELS = Option(
     "Classes or measurements of the samples: tested against each component, and shown in the report. "
     "For lda, the one column of classes to separate.",
     values.table,
-)
-
-_CLUSTERS = ("--clusters",)
-_MAP = Group(
-    "",
-    Option("--perplexity", "X", "Of the t-SNE map. Default: 30.", values.positive, needs=_CLUSTERS),
-    Option("--starts", "N", "Of t-SNE; the best is kept. Default: 4.", values.count, needs=_CLUSTERS),
-    Option("--landmarks", "N", "Samples that t-SNE itself arranges. Default: 3000.", values.count, needs=_CLUSTERS),
-)
-_DENSITY = Group(
-    "",
-    Option(
-        "--radius",
-        "X",
-        "dbscan: one, or a list to choose from. Default: tuned.",
-        values.one_or_more(values.positive),
-        needs=_CLUSTERS,
-    ),
-    Option("--min-samples", "N", "Neighbours that make a sample core.", values.count, needs=_CLUSTERS),
-    Option(
-        "--min-cluster-size", "N", "Smaller clusters are left unassigned.", values.count, "min_size", needs=_CLUSTERS
-    ),
-    Option(
-        "--max-unassigned",
-        "SHARE",
-        "Most samples that a tuned radius may leave out. Default: 0.1.",
-        values.share,
-        needs=_CLUSTERS,
-    ),
-)
-CLUSTERING = Group(
-    "clusters",
-    Option(
-        "--clusters",
-        "NAME",
-        "Find groups of samples on a t-SNE map, by dbscan or hdbscan.",
-        values.one_of("dbscan", "hdbscan"),
-    ),
-    Option(
-        "--cluster-components",
-        "LIST",
-        "Components to use. Default: all.",
-        values.listed(values.count),
-        "components",
-        needs=_CLUSTERS,
-    ),
-    Option("--no-map", None, "Cluster the scores themselves, without t-SNE.", needs=_CLUSTERS),
-    Option(
-        "--annotations",
-        "FILE[:COLUMNS]",
-        "Tune the radius by the homogeneity of these classes.",
-        values.table,
-        needs=_CLUSTERS,
-    ),
-    *_MAP,
-    *_DENSITY,
-)
-_SETS = ("--gene-sets",)
-ENRICHMENT = Group(
-    "enrichment",
-    Option("--gene-sets", "GMT", "Test the selected features for enrichment in these sets.", values.file),
-    Option(
-        "--genes",
-        "FILE[:COLUMN]",
-        "A table of the gene of each feature, for probes or variants.",
-        values.table,
-        needs=_SETS,
-    ),
-    Option(
-        "--top",
-        "N",
-        "Test the largest loadings of each block and component. Needed if the fit is dense.",
-        values.count,
-        needs=_SETS,
-    ),
-    Option("--set-blocks", "LIST", "Blocks to test. Default: all.", values.items, "blocks", needs=_SETS),
-    Option("--set-components", "LIST", "Components to test. Default: all.", values.listed(values.count), needs=_SETS),
-    Option("--min-set-size", "N", "Fewest measured members of a tested set. Default: 5.", values.count, needs=_SETS),
 )
 
 
@@ -140,7 +63,7 @@ class Presentation:
         self._tables: dict[str, Any] = dict.fromkeys(("labels", "annotations", "genes"))
         if args.title and not self._with_page:
             raise UsageError("--title has no effect with --no-report. Leave one of them out.")
-        if args.no_map and _MAP.given(args):
+        if args.no_map and MAP.given(args):
             raise UsageError("--perplexity, --starts and --landmarks have no effect with --no-map.")
         if args.clusters == "hdbscan" and (args.radius or args.annotations):
             raise UsageError("hdbscan has no radius, so --radius and --annotations are for --clusters dbscan.")
@@ -200,11 +123,11 @@ class Presentation:
     def _clusters(self, fit: Fit, tables: dict[str, pd.DataFrame]) -> Any:
         args, explore = self._args, moss_ooc.explore
         seed = _set({"rng": args.seed})
-        keywords = _DENSITY.given(args) | seed | {"method": args.clusters, "annotations": self._tables["annotations"]}
+        keywords = DENSITY.given(args) | seed | {"method": args.clusters, "annotations": self._tables["annotations"]}
         if args.no_map:
             clusters = explore.cluster(fit, args.cluster_components, **keywords)
         else:
-            embedding = explore.embed(fit, args.cluster_components, **_MAP.given(args), **seed)
+            embedding = explore.embed(fit, args.cluster_components, **MAP.given(args), **seed)
             tables["embedding"] = embedding.coordinates.reset_index()
             clusters = explore.cluster(embedding, **keywords)
         if not args.quiet:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 
 from moss_ooc.blocks.scratch import ScratchFolder, check_disk
+from moss_ooc.checks import checked_count, checked_share
 from moss_ooc.crossval.folds import sampling_units, stratum_codes
 from moss_ooc.crossval.matching import cosines, match_draw
-from moss_ooc.crossval.refitting import Method, Refit, Subset, Waves, fit_bytes
+from moss_ooc.crossval.method import Method
+from moss_ooc.crossval.refitting import Refit, Subset, Waves, fit_bytes
 from moss_ooc.engine.job import running
 from moss_ooc.messages import counted
 from moss_ooc.methods.fit import Fit, labelled
@@ -147,10 +148,7 @@ def bootstrap(
         Default: False with more features than samples, where a repeated sample makes a component of its own, and
         under ``"auto"``, whose tests assume distinct samples; otherwise True.
     """
-    if isinstance(draws, bool) or not isinstance(draws, Integral) or draws < 2:
-        raise ValueError(f"draws={draws!r} is not possible. Ask for 2 or more; 100 is usual.")
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise ValueError(f"level={level!r} is not possible. Give a number between 0 and 1, such as 0.95.")
+    draws, level = checked_count(draws, "draws", 2), checked_share(level, "level", 0.95)
     with running("Bootstrapping") as job, ScratchFolder() as folder, open(folder.path / "loadings", "w+b") as file:
         arguments = {"draws": draws, "level": level, "stratify": stratify, "groups": groups, "replace": replace}
         data = as_omics(data)

@@ -18,6 +18,7 @@ from moss_ooc.crossval.swaps import find_swaps
 from moss_ooc.crossval.verdicts import summarise
 from moss_ooc.methods import saving
 from moss_ooc.methods.fit import Fit, labelled
+from moss_ooc.methods.groups import decode_values, encode_values, group_reader, write_groups
 from moss_ooc.methods.model import Run
 
 if TYPE_CHECKING:
@@ -131,19 +132,19 @@ class CrossValidation:
 
         values = {name: getattr(self, name) for name in _SAVED_VALUES}
         values |= {"folds": self.folds.to_frame("fold"), "run": self.run and asdict(self.run)}
-        described, groups = saving.encode_values(values, "tables/")
+        described, groups = encode_values(values, "tables/")
         arrays = {name: getattr(self, name) for name in ("full", "cv", "raw_full", "raw_cv")}
         attributes = {"values": json.dumps(described), "has_fit": int(self.fit is not None)}
         root = xr.Dataset(arrays | {"placed": self._labelled(self.placed)}, attrs=attributes)
         groups = {"": root} | groups | (saving.fit_groups(self.fit, "fit/") if self.fit else {})
-        saving.write_groups(groups, path, KIND, overwrite, storage_options)
+        write_groups(groups, path, KIND, overwrite, storage_options)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, storage_options: Any = None) -> CrossValidation:
         """Open what `save` wrote."""
-        read = saving.group_reader(path, KIND, storage_options)
+        read = group_reader(path, KIND, storage_options)
         root = read("")
-        values = saving.decode_values(json.loads(root.attrs["values"]), read, "tables/")
+        values = decode_values(json.loads(root.attrs["values"]), read, "tables/")
         values |= {"folds": values["folds"]["fold"], "run": values["run"] and Run(**values["run"])}
         return cls(
             **values,

@@ -14,7 +14,8 @@ import pandas as pd
 
 from moss_ooc.crossval.accuracy import class_hits, prediction_table, squared_errors
 from moss_ooc.crossval.matching import Match, cosines, match_fold
-from moss_ooc.crossval.refitting import Method, Refit, Waves, fit_bytes
+from moss_ooc.crossval.method import Method
+from moss_ooc.crossval.refitting import Refit, Waves, fit_bytes
 from moss_ooc.crossval.result import CrossValidation
 from moss_ooc.crossval.scaling import chance_correlation, correlation
 from moss_ooc.engine.job import current_job

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from moss_ooc.blocks.block import as_text
+from moss_ooc.blocks.labels import positions
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import Fitting, fitting
-from moss_ooc.prepare.alignment import positions
 from moss_ooc.prepare.omics import Omics
 from moss_ooc.prepare.prepared import Prepared
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from moss_ooc.crossval.folds import assign_folds, permuted
-from moss_ooc.crossval.refitting import Method, Subset, Waves
+from moss_ooc.crossval.method import Method
+from moss_ooc.crossval.refitting import Subset, Waves
 from moss_ooc.crossval.result import CrossValidation
 from moss_ooc.crossval.scaling import check_scaling
 from moss_ooc.crossval.tally import Tally

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from numbers import Integral
 from typing import Any
 
 from distributed import Client, KilledWorker, LocalCluster
@@ -19,6 +18,7 @@ from distributed.comm import get_address_host_port
 from moss_ooc import settings
 from moss_ooc.blocks.location import redact
 from moss_ooc.blocks.source import Source
+from moss_ooc.checks import checked_count
 from moss_ooc.engine.dispatch import BATCH_BYTES, Batch, Depot, WorkerLost, run_graph, share_out
 from moss_ooc.engine.reduction import Partial, Worker
 from moss_ooc.engine.shipping import Parcel, pack
@@ -47,8 +47,6 @@ def connect(
     given = sum(value is not None for value in (scheduler, scheduler_file, workers))
     if given > 1:
         raise ValueError("Give only one of a scheduler address, a scheduler file and a number of local workers.")
-    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
-        raise ValueError(f"workers={workers!r} is not possible. Give a whole number of at least 1.")
     with ExitStack() as stack:
         if workers is not None:
             yield stack.enter_context(Client(stack.enter_context(_local_cluster(workers))))
@@ -59,7 +57,7 @@ def connect(
 
 def _local_cluster(workers: int) -> LocalCluster:
     return LocalCluster(
-        n_workers=workers,
+        n_workers=checked_count(workers, "workers"),
         threads_per_worker=1,
         host="127.0.0.1",
         protocol="tcp",

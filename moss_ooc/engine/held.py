@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from moss_ooc.blocks.spans import slices
 from moss_ooc.engine import kernels
 from moss_ooc.engine.job import local_threads
 from moss_ooc.engine.operator import Operator
-from moss_ooc.engine.plan import SMALLEST_TASK_BYTES, slices
+from moss_ooc.engine.plan import SMALLEST_TASK_BYTES
 from moss_ooc.engine.reduction import Partial, reduce_pieces
 
 _BLAS_BYTES = 2**20

@@ -247,7 +247,8 @@ def _sums_about(row: Any, weights: Any, origin: float, has_gaps: bool) -> tuple[
     """The weight of the missing cells, and the weighted sum and sum of squares of the others' gaps from `origin`."""
     missing = first = second = 0.0
     for i in range(len(weights)):
-        gap, weight = np.float64(row[i]) - origin, weights[i]
+        gap: Any = np.float64(row[i]) - origin
+        weight = weights[i]
         if has_gaps:
             missing += 0.0 if gap == gap else weight
             gap = gap if gap == gap else 0.0

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from moss_ooc.blocks.spans import slices
 from moss_ooc.engine.job import current_job
-from moss_ooc.engine.plan import slices
 
 
 class Operator(ABC):

@@ -1,78 +1,20 @@
-"""The memory plan: how a source is cut into tiles, and how a job's free memory is shared out."""
+"""The memory plan: how a job's free memory is shared out."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 
 from moss_ooc import settings
-from moss_ooc.blocks.source import Source
 from moss_ooc.engine.reduction import Worker
 from moss_ooc.messages import size_text
 
-# A tile is read once and then swept twice, so it should stay in the last-level cache.
-TILE_BYTES = 2**21
-TILE_SAMPLES = 32768
 # Below this a task costs more to schedule than to run; above the other, cores idle at a pass's end.
 SMALLEST_TASK_BYTES = 2**22
 _LARGEST_TASK_BYTES = 2**27
-_FEATURES_PER_TILE = (48, 8192)
 _TASK_SHARE, _DRIVER_SHARE = 0.35, 0.6
 _WORKER_SHARE = 0.6
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """Boundaries of the tiles of one source. A strip is all tiles of some features, a slab of some samples."""
-
-    features: np.ndarray
-    samples: np.ndarray
-    cell_bytes: float
-    read_copies: float
-
-    @classmethod
-    def of(cls, source: Source) -> Tiling:
-        n_features, n_samples = source.shape
-        cell_bytes = source.cell_bytes if source.packed else source.compute_dtype.itemsize
-        # Genotypes are small enough for whole rows, which a .bed file gives in one read.
-        width = TILE_SAMPLES * (16 if source.packed else 1)
-        if source.sample_edges is not None:
-            # Joining stored pieces costs a copy, so it stops at a tile's size.
-            stored = 0 if source.feature_edges is None else source.feature_edges[1]
-            width = min(width, 1 + int(TILE_BYTES / (max(stored, _FEATURES_PER_TILE[0]) * cell_bytes)))
-        width = -(-n_samples // -(-n_samples // width) // 192) * 192
-        samples = edges_about(source.sample_edges, n_samples, width)
-        height = int(np.clip(TILE_BYTES / (cell_bytes * np.diff(samples).max()), *_FEATURES_PER_TILE))
-        step = _FEATURES_PER_TILE[0]
-        features = edges_about(source.feature_edges, n_features, height // step * step)
-        return cls(features, samples, cell_bytes, source.read_copies)
-
-    @property
-    def strip_bytes(self) -> float:
-        return float(np.diff(self.features).max() * self.samples[-1] * self.cell_bytes)
-
-    @property
-    def read_bytes(self) -> float:
-        """Peak memory while one tile is read and converted."""
-        tile = np.diff(self.features).max() * np.diff(self.samples).max() * self.cell_bytes
-        return float(tile * (1 + self.read_copies))
-
-
-def edges_about(stored: np.ndarray | None, length: int, step: int) -> np.ndarray:
-    """Boundaries about `step` apart that never cut a stored piece."""
-    if stored is None:
-        return np.append(np.arange(0, length, step), length)
-    edges = [0]
-    for edge, following in pairwise(np.asarray(stored)[1:].tolist()):
-        if following - edges[-1] > step:
-            edges.append(edge)
-    return np.array([*edges, length])
-
-
-def slices(edges: np.ndarray) -> list[slice]:
-    return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
 
 
 @dataclass(frozen=True)

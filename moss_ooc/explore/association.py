@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc, stdtr
 
 from moss_ooc.explore.features import selects_samples
-from moss_ooc.explore.inputs import Components, classes_of, component_index, is_measurement, label_table, score_matrix
+from moss_ooc.explore.inputs import Components, classes_of, component_index, is_measurement, label_table
 from moss_ooc.methods.fit import Fit
 
 # Statistic, degrees of freedom, p-value and effect.
@@ -41,7 +41,7 @@ def associations(fit: Fit, labels: Any = None, clusters: Any = None, *, componen
     if not tables:
         raise ValueError("There is nothing to test the components against. Give labels, clusters or both.")
     index = component_index(fit, components)
-    scores, rows = score_matrix(fit)[:, index], []
+    scores, rows = fit.score_matrix[:, index], []
     all_ranks = _centred_ranks(scores)
     for name, column in (item for table in tables for item in table.items()):
         known = column.notna().to_numpy()

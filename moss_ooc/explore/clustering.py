@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from moss_ooc.checks import checked_count
 from moss_ooc.explore import inputs
 from moss_ooc.explore.criteria import Homogeneity, Silhouette
 from moss_ooc.explore.density import DensityTree
@@ -112,12 +113,12 @@ def cluster(
     radii = None if radius is None else _checked_radii(radius)
     ids, values = inputs.points_of(points, components)
     n, rng = len(ids), np.random.default_rng(rng)
-    min_samples = max(5, n // 5000) if min_samples is None else inputs.check_count(min_samples, "min_samples")
+    min_samples = max(5, n // 5000) if min_samples is None else checked_count(min_samples, "min_samples")
     if min_samples > n:
         raise ValueError(f"min_samples={min_samples} is more than the {counted(n, 'sample')}. Give a smaller number.")
     if min_size is None:
         min_size = max(2, min(10, n // 4), n // 2000)
-    min_size = inputs.check_count(min_size, "min_size", 2 if method == "hdbscan" else 1)
+    min_size = checked_count(min_size, "min_size", 2 if method == "hdbscan" else 1)
     # t-SNE inflates large groups and draws small ones together, so a map's own silhouette prefers wrong partitions.
     embedding = points if isinstance(points, Embedding) else None
     space = values if embedding is None else embedding.points

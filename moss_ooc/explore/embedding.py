@@ -12,7 +12,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from moss_ooc import settings
-from moss_ooc.explore.inputs import Components, check_count, points_of
+from moss_ooc.checks import checked_count
+from moss_ooc.explore.inputs import Components, points_of
 from moss_ooc.messages import counted, require
 
 _FEWEST_SAMPLES = 7
@@ -80,7 +81,7 @@ def embed(
     rng
         Seed or generator.
     """
-    starts, landmarks = check_count(starts, "starts"), check_count(landmarks, "landmarks", 100)
+    starts, landmarks = checked_count(starts, "starts"), checked_count(landmarks, "landmarks", 100)
     if not isinstance(perplexity, Real) or not perplexity >= 1:
         raise ValueError(f"perplexity={perplexity!r} is not possible. Give a number of at least 1, such as 30.")
     ids, points = points_of(fit, components)

@@ -11,9 +11,10 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.stats import false_discovery_control, hypergeom
 
+from moss_ooc.checks import checked_count
 from moss_ooc.explore.features import block_names, kept, selects_features, top_features
 from moss_ooc.explore.gmt import read_gmt
-from moss_ooc.explore.inputs import Components, check_count
+from moss_ooc.explore.inputs import Components
 from moss_ooc.messages import examples, warn
 from moss_ooc.methods.fit import Fit
 
@@ -52,7 +53,7 @@ def enrichment(
         their ``overlap``, ``fold`` (overlap over its expectation), ``p_value``, ``q_value`` (Benjamini-Hochberg
         over the sets of one block and component) and the selected ``members``.
     """
-    min_size = check_count(min_size, "min_size")
+    min_size = checked_count(min_size, "min_size")
     if top is None and not selects_features(fit):
         raise ValueError("A dense fit selects every feature. Give top=, such as 100, or fit with select_features=.")
     known = read_gmt(sets) if isinstance(sets, str | os.PathLike) else {name: list(own) for name, own in sets.items()}

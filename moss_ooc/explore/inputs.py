@@ -32,12 +32,6 @@ class Classes:
     names: list[str]
 
 
-def check_count(value: Any, argument: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise ValueError(f"{argument}={value!r} is not possible. Give a whole number of at least {least}.")
-    return int(value)
-
-
 def component_index(fit: Fit, components: Components) -> np.ndarray:
     """Positions of the components with these numbers, which count from 1. None means all."""
     if components is None:
@@ -51,15 +45,10 @@ def component_index(fit: Fit, components: Components) -> np.ndarray:
     return np.array(list(dict.fromkeys(numbers))) - 1
 
 
-def score_matrix(fit: Fit) -> np.ndarray:
-    """``fit.scores`` as a plain (n, k) array, which spares the import of xarray."""
-    return fit.parts[[name != fit.response for name in fit.blocks]].sum(axis=0)
-
-
 def points_of(source: Any, components: Components) -> tuple[np.ndarray, np.ndarray]:
     """Sample IDs and (n, d) coordinates of a fit, an embedding, or a table of samples in rows."""
     if isinstance(source, Fit):
-        ids, points = source.sample_ids, score_matrix(source)[:, component_index(source, components)]
+        ids, points = source.sample_ids, source.score_matrix[:, component_index(source, components)]
     elif components is not None:
         raise ValueError("components= chooses among a fit's scores. Give the fit, or leave it out.")
     else:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from moss_ooc.explore.features import distinct, sweep_features, top_features
+from moss_ooc.checks import checked_share
+from moss_ooc.explore.feature_values import sweep_features
+from moss_ooc.explore.features import distinct, top_features
 from moss_ooc.explore.inputs import Components, groups_of
 from moss_ooc.methods.fit import Fit
 from moss_ooc.prepare.omics import as_omics
@@ -52,8 +53,7 @@ def signatures(
         ``group``, ``n`` (observed cells), ``mean``, ``se``, ``low``, ``high``, and the ``overall_mean`` and
         ``overall_sd`` of all samples. With fewer than two cells, the standard error and interval are NaN.
     """
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise ValueError(f"level={level!r} is not possible. Give a number between 0 and 1, such as 0.95.")
+    level = checked_share(level, "level", 0.95)
     data = as_omics(data)
     classes = groups_of(data.sample_ids, groups)
     features = distinct(top_features(fit, top, components, blocks))[["block", "feature", "component", "loading"]]

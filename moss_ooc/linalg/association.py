@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from moss_ooc.linalg.component_tests import upper_tail
 from moss_ooc.linalg.screening import Features
 from moss_ooc.linalg.sparse import Problem
-from moss_ooc.linalg.spectrum import upper_tail
 
 # Permutations, and Lanczos steps for each. They are columns of the same products.
 _SMALL, _LARGE = (48, 10), (16, 4)

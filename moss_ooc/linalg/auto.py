@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from moss_ooc.linalg import discovery
+from moss_ooc.linalg.bases import whitening
 from moss_ooc.linalg.penalty import Penalty
-from moss_ooc.linalg.screening import Features, whitening
+from moss_ooc.linalg.screening import Features
 from moss_ooc.linalg.sparse import Problem
 
 # Candidates reach this far below the cut, in standard deviations of a null feature.

@@ -126,18 +126,3 @@ def _ritz(of_x: SampleKernel, of_y: SampleKernel, width: int) -> tuple[np.ndarra
     right, d, turn = thin_svd(small.T @ left)
     rank = numerical_rank(d, min(of_x.z.dtype, of_y.z.dtype))
     return d[:rank], (left @ turn[:, :rank], right[:, :rank])
-
-
-def ordered_whitener(scores: np.ndarray) -> np.ndarray:
-    """Upper triangular W (k, k) that makes ``scores @ W`` orthonormal, with zeros for a score that adds nothing."""
-    triangle, k = np.asarray(np.linalg.qr(scores, mode="r")), scores.shape[1]
-    lengths, whitener = np.linalg.norm(triangle, axis=0), np.zeros((k, k))
-    kept = np.flatnonzero(lengths)
-    while len(kept):
-        own = np.asarray(np.linalg.qr(triangle[:, kept], mode="r"))
-        adds = np.abs(own.diagonal()) > 1e-6 * lengths[kept]
-        if adds.all():
-            whitener[np.ix_(kept, kept)] = np.triu(np.linalg.inv(own)) * np.sign(own.diagonal())
-            break
-        kept = np.delete(kept, np.argmin(adds))
-    return whitener

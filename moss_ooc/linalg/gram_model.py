@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from moss_ooc.engine.operator import Operator
-from moss_ooc.linalg.krylov import BLOCKS_KEPT, block_width, orthonormal
+from moss_ooc.linalg.bases import orthonormal, whitening
+from moss_ooc.linalg.krylov import BLOCKS_KEPT, block_width
 from moss_ooc.linalg.penalty import Penalty
-from moss_ooc.linalg.screening import WHOLE_CELLS, Features, Samples, whitening
+from moss_ooc.linalg.screening import WHOLE_CELLS, Features, Samples
 from moss_ooc.linalg.sparse import Problem
 from moss_ooc.linalg.svd import positive_eigen
 
@@ -156,7 +157,7 @@ class _Scores(Samples):
         self._excesses.append(excess := self._model.error(rows))
         if excess <= 1:
             return False
-        if len(self._excesses) > _MOST_PASSES or (len(self._excesses) > 3 and excess > self._excesses[-3] / 4):
+        if len(self._excesses) > _MOST_PASSES or (len(self._excesses) > 4 and excess > self._excesses[-4] / 4):
             raise ModelFails
         self._model.probe(rows, block_width(t.shape[1]))
         return True

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from moss_ooc.linalg.bases import mixed, orthonormal
+
 MAX_PRODUCTS = 40
 BLOCKS_KEPT = 16
 # Products after which a Ritz value and its residual can be trusted to bound an eigenvalue from above.
@@ -27,16 +29,6 @@ class Eigen:
 def block_width(k: int) -> int:
     """A few vectors beyond k speed up convergence, and the kernels take eight at a time."""
     return -(-(k + 2) // 8) * 8
-
-
-def orthonormal(x: np.ndarray) -> np.ndarray:
-    """The Q of a QR factorisation with a positive diagonal. Orthonormal even where x lacks rank."""
-    gram = x.T @ x
-    lengths = np.sqrt(gram.diagonal())
-    if lengths.all() and np.linalg.eigvalsh(gram / np.outer(lengths, lengths))[0] > 1e-3:
-        return _mixed(x.T, np.linalg.inv(np.linalg.cholesky(gram)).T)
-    q, r = np.linalg.qr(x)
-    return q * np.where(r.diagonal() < 0, -1, 1)
 
 
 def leading_eigen(
@@ -69,10 +61,10 @@ def leading_eigen(
         basis[new], used = block.T, new.stop
         image = apply(block)
         projected[:used, new] = coefficients = basis[:used] @ image
-        rest = image - _mixed(basis[:used], coefficients)
+        rest = image - mixed(basis[:used], coefficients)
         values, ritz = np.linalg.eigh(projected[:used, :used], UPLO="U")
         values, ritz = values[::-1], ritz[:, ::-1]
-        errors = _mixed(rest.T, ritz[new, :k])
+        errors = mixed(rest.T, ritz[new, :k])
         lengths = np.linalg.norm(errors, axis=0)
         heights = np.maximum(values[:k] - max(values[-1], 0), np.finfo(float).tiny)
         matters = (values[:k] + lengths > floor) | (len(history) < _SETTLING)
@@ -80,7 +72,7 @@ def leading_eigen(
         history.append(residual)
         converged = residual <= tol or used == size
         if converged or len(history) == MAX_PRODUCTS or not go_on(_products_left(history, tol)):
-            vectors = _mixed(basis[:used], ritz[:, :k])
+            vectors = mixed(basis[:used], ritz[:, :k])
             # The residuals point at the next correction, which a shifted power step takes without a product.
             gaps = values[:k] - np.trace(projected[new, new]) / block.shape[1]
             safe = gaps > np.maximum(10 * lengths, heights / 2)
@@ -99,7 +91,7 @@ def _next_block(basis: np.ndarray, rest: np.ndarray) -> np.ndarray:
     block, width = rest, min(rest.shape[1], len(rest) - len(basis))
     for _ in range(2 * (width == rest.shape[1])):
         block = orthonormal(block)
-        block -= _mixed(basis, basis @ block)
+        block -= mixed(basis, basis @ block)
         # A projection that takes little away leaves little rounding behind (Kahan and Parlett).
         if np.linalg.eigvalsh(block.T @ block)[0] >= 0.5:
             return orthonormal(block)
@@ -109,13 +101,8 @@ def _next_block(basis: np.ndarray, rest: np.ndarray) -> np.ndarray:
     filler = np.random.default_rng(0).standard_normal((len(rest), width))
     block = np.where(lengths[:width] > 1e-12 * lengths[0], directions[:, :width], filler)
     for _ in range(3):
-        block = orthonormal(block - _mixed(basis, basis @ block))
+        block = orthonormal(block - mixed(basis, basis @ block))
     return block
-
-
-def _mixed(rows: np.ndarray, mixes: np.ndarray) -> np.ndarray:
-    """``rows.T @ mixes`` with each long column in one piece of memory, which is how the passes take them."""
-    return np.dot(mixes.T, rows).T
 
 
 def _products_left(history: list[float], tol: float) -> int:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from moss_ooc.engine.operator import Operator
-from moss_ooc.linalg.krylov import orthonormal
+from moss_ooc.linalg.bases import orthonormal
 from moss_ooc.linalg.l1_bound import shrink_to_bounds
 from moss_ooc.linalg.momentum import Momentum
 from moss_ooc.linalg.svd import leading_vectors

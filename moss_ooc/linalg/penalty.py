@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from moss_ooc.engine.plan import slices
+from moss_ooc.blocks.spans import slices
 
 ALL = np.iinfo(np.int32).max
 _TIED = 1e-10

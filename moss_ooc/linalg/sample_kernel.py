@@ -6,7 +6,8 @@ import numpy as np
 
 from moss_ooc.engine.held import Held
 from moss_ooc.engine.operator import Operator
-from moss_ooc.linalg.krylov import BLOCKS_KEPT, orthonormal
+from moss_ooc.linalg.bases import orthonormal
+from moss_ooc.linalg.krylov import BLOCKS_KEPT
 from moss_ooc.linalg.svd import gram_cost, positive_eigen
 
 # Up to this many columns, one pass with all of them costs less than an iteration.

@@ -14,7 +14,7 @@ import numpy as np
 
 from moss_ooc.engine.held import Held
 from moss_ooc.engine.operator import Operator
-from moss_ooc.linalg.krylov import orthonormal
+from moss_ooc.linalg.bases import orthonormal, whitening
 from moss_ooc.linalg.penalty import Penalty
 
 # A matrix with no more cells than this is held whole, and needs neither model nor checks.
@@ -27,17 +27,7 @@ _FEATURES_AT_ONCE = 2**15
 _PROBED, _PROBED_TO_CONFIRM = 16, 64
 
 
-def whitening(gram: np.ndarray) -> np.ndarray:
-    """The inverse Cholesky factors that orthonormalise, in their order, vectors with these Gram matrices."""
-    lengths = np.sqrt(np.maximum(np.einsum("...kk->...k", gram), np.finfo(float).tiny))
-    scaled = gram / lengths[..., None] / lengths[..., None, :]
-    lowest = np.linalg.eigvalsh(scaled)[..., :1, None]
-    # Components that have merged would make the factor singular.
-    scaled += np.eye(gram.shape[-1]) * np.maximum(1e-13 - 2 * lowest, 0)
-    return np.linalg.inv(np.linalg.cholesky(scaled)) / lengths[..., None, :]
-
-
-def _flat(x: np.ndarray) -> np.ndarray:
+def flat(x: np.ndarray) -> np.ndarray:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
@@ -121,12 +111,12 @@ class Features:
     def candidates_times(self, t: np.ndarray) -> np.ndarray:
         if self.held is None:
             return np.zeros((*t.shape[:2], 0))
-        return self.held.rmatmul(_flat(t).T).T.reshape(*t.shape[:2], -1)
+        return self.held.rmatmul(flat(t).T).T.reshape(*t.shape[:2], -1)
 
     def combine(self, weights: np.ndarray) -> np.ndarray:
         """The candidates times weights (..., m), as (..., n)."""
         shape = (*weights.shape[:-1], self.z.shape[0])
-        return np.zeros(shape) if self.held is None else self.held.matmul(_flat(weights).T).T.reshape(shape)
+        return np.zeros(shape) if self.held is None else self.held.matmul(flat(weights).T).T.reshape(shape)
 
     def orthonormalised(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What orthonormalises Z't, and the candidates' part of the outcome."""
@@ -266,7 +256,7 @@ class Features:
         if self.is_whole:
             return False
         k = t.shape[1]
-        unit = _flat(whitening(t @ t.mT) @ t)
+        unit = flat(whitening(t @ t.mT) @ t)
         probe_bytes = 8 * (self.z.shape[1] + 2 * len(self._images) * self.z.shape[0])
         # Each setting of a grid needs directions of its own, or they would push one another out for ever.
         room = int(np.clip(0.1 * self.z.workspace / probe_bytes, 3 * k, 18 * k + 6 * len(unit)))
@@ -310,34 +300,8 @@ class Features:
         if self.is_whole:
             return np.zeros((len(self.z.blocks), len(t), t.shape[1], t.shape[1]))
         images, noise, on_probes = self._rest_model()
-        used = np.flatnonzero(_flat(t).any(axis=0)) if 8 * np.count_nonzero(t[0, 0]) < t.shape[2] else slice(None)
-        on = (_flat(t)[:, used] @ self._probes[used]).reshape(*t.shape[:2], -1)
-        along = (_flat(t)[:, used] @ images[:, used]).reshape(len(images), *on.shape) @ on.mT
+        used = np.flatnonzero(flat(t).any(axis=0)) if 8 * np.count_nonzero(t[0, 0]) < t.shape[2] else slice(None)
+        on = (flat(t)[:, used] @ self._probes[used]).reshape(*t.shape[:2], -1)
+        along = (flat(t)[:, used] @ images[:, used]).reshape(len(images), *on.shape) @ on.mT
         inside = on @ on_probes[:, None] @ on.mT
         return along + along.mT - inside + noise[:, None, None, None] * (t @ t.mT - on @ on.mT)
-
-
-class Projected(Features):
-    """A side for vectors that are coordinates on an orthonormal basis (n, r). Its steps do not touch the data."""
-
-    def __init__(self, side: Features, basis: np.ndarray) -> None:
-        # Without the candidates, which would stay in memory beside those that replace them.
-        self.z, self.edges, self.index, self.held = side.z, side.edges, side.index, None
-        rows, self._grams = side.candidates_times(basis.T[None])[0], side._rest_gram(basis.T[None])
-        self._rows, self._gram = rows.astype(side.dtype, order="C"), rows @ rows.T + self._grams.sum(axis=0)
-
-    def orthonormalised(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        white = whitening(t @ self._gram @ t.mT)
-        return white, self.candidates_times(white @ t)
-
-    def candidates_times(self, t: np.ndarray) -> np.ndarray:
-        return np.dot(_flat(t).astype(self._rows.dtype), self._rows).reshape(*t.shape[:2], len(self.index))
-
-    def combine(self, weights: np.ndarray) -> np.ndarray:
-        return np.dot(_flat(weights), self._rows.T).reshape(*weights.shape[:-1], -1).astype(float)
-
-    def _rest_times(self, t: np.ndarray, block: int) -> np.ndarray:
-        return t @ self._grams[block]
-
-    def _rest_gram(self, t: np.ndarray) -> np.ndarray:
-        return t @ self._grams @ t.mT

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from moss_ooc.linalg.bases import unit_rows
 from moss_ooc.linalg.penalty import Penalty
 from moss_ooc.linalg.screening import Features, Samples
 
@@ -52,7 +53,6 @@ class FixedPoint:
     left_scores: np.ndarray
     right_weights: np.ndarray
     right_scores: np.ndarray
-    steps: int
     change: float
     converged: bool
 
@@ -112,14 +112,16 @@ def iterate(problem: Problem, start: np.ndarray, settings: Sequence[Setting], to
     points: list[FixedPoint] = []
     for first in range(0, len(settings), batch):
         part = slice(first, first + batch)
-        points += _alternate(problem, start[part], settings[part], wanted, max_steps)
+        points += _alternate(problem, start[part], settings[part], wanted, tol, max_steps)
     return points
 
 
 def _alternate(
-    problem: Problem, t: np.ndarray, settings: Sequence[Setting], tol: float, max_steps: int
+    problem: Problem, t: np.ndarray, settings: Sequence[Setting], wanted: float, tol: float, max_steps: int
 ) -> list[FixedPoint]:
+    """Step until the change is as ``wanted``. If the steps run out, it will do that the distance left is within tol."""
     points: dict[int, FixedPoint] = {}
+    halfway = np.ones(len(settings))
     active, t = np.arange(len(settings)), unit_rows(t)
     for step in range(1, max_steps + 1):
         right = problem.right.respond(t, [settings[index][1] for index in active.tolist()])
@@ -127,16 +129,17 @@ def _alternate(
         following = unit_rows(problem.middle(left[1]))
         moved = following - t
         changes = np.sqrt(np.einsum("gkn,gkn->gk", moved, moved).max(axis=1))
-        done = (changes <= tol) | (step == max_steps)
+        converged = changes <= wanted
+        if step == max_steps // 2:
+            halfway[active] = changes
+        elif step == max_steps:
+            converged |= changes <= tol * (1 - (changes / halfway[active]) ** (2 / max_steps))
+        done = converged | (step == max_steps)
         for row in np.flatnonzero(done):
             arrays = (values[row].copy() for values in (t, *left, *right))
-            change = float(changes[row])
-            points[active[row]] = FixedPoint(settings[active[row]], *arrays, step, change, change <= tol)  # type: ignore[call-arg]
+            outcome = float(changes[row]), bool(converged[row])
+            points[active[row]] = FixedPoint(settings[active[row]], *arrays, *outcome)  # type: ignore[call-arg]
         if done.all():
             break
         active, t = active[~done], following[~done] if done.any() else following
     return [points[index] for index in range(len(settings))]
-
-
-def unit_rows(t: np.ndarray) -> np.ndarray:
-    return t / np.maximum(np.sqrt(np.einsum("...n,...n->...", t, t)), np.finfo(float).tiny)[..., None]

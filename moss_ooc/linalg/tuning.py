@@ -8,14 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from moss_ooc.linalg.penalty import Penalty
-from moss_ooc.linalg.screening import Features, Projected, Samples
-from moss_ooc.linalg.sparse import FixedPoint, Problem, Setting, iterate, screen, solve, unit_rows
+from moss_ooc.linalg.projected import KNOTS, projected_problem
+from moss_ooc.linalg.screening import Features, Samples
+from moss_ooc.linalg.sparse import FixedPoint, Problem, Setting, iterate, solve
 
 RULES = ("conservative", "liberal")
-
-# On large data this many settings take steps on the data, and the others stay in the space that these span.
-_KNOTS, _WIDENINGS = 6, 3
-_KNOT_TOL, _TIGHTEST_PROJECTED_TOL = 0.01, 1e-4
+_TIGHTEST_PROJECTED_TOL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,61 +121,19 @@ def _solutions(
 ) -> Iterator[tuple[list[FixedPoint], np.ndarray | None]]:
     """The fixed points in batches that fit in memory, and the basis that their vectors are coordinates on, if any."""
     sparse_samples = left and isinstance(problem.left, Samples)
-    cheap = problem.is_small or problem.is_modelled or len(settings) <= _KNOTS
+    cheap = problem.is_small or problem.is_modelled or len(settings) <= KNOTS
     exact = cheap or sparse_samples or tol < _TIGHTEST_PROJECTED_TOL
     n, k = problem.start.shape
     if not exact:
-        reduced, basis, starts = _projected(problem, settings, left)
+        reduced, basis, starts = projected_problem(problem, settings, left)
     held = [len(side.index) for side in (problem.left, problem.right) if isinstance(side, Features)]
-    size = max(_KNOTS, int(0.2 * problem.right.z.workspace / (8 * ((8 * k if exact else 4) * n + 2 * k * sum(held)))))
+    size = max(KNOTS, int(0.2 * problem.right.z.workspace / (8 * ((8 * k if exact else 4) * n + 2 * k * sum(held)))))
     for first in range(0, len(settings), size):
         part = slice(first, first + size)
         if exact:
             yield solve(problem, settings[part], tol), None
         else:
             yield iterate(reduced, starts[part], settings[part], 3 * tol), basis
-
-
-def _projected(problem: Problem, settings: list[Setting], left: bool) -> tuple[Problem, np.ndarray, np.ndarray]:
-    """The problem on a basis that spans the solutions of a few settings, and a start for each of all settings."""
-    count = len(settings)
-    # Solutions change fastest at small counts.
-    sizes = [np.log(setting[not left].keep + 1.0).mean() for setting in settings]
-    places = np.append(0, np.cumsum(np.abs(np.diff(sizes)))) + 1e-3 * np.arange(count)
-    knots = np.unique(np.abs(places - np.linspace(0, places[-1], _KNOTS)[:, None]).argmin(axis=1))
-    # The candidates must cover the largest counts that are not dense.
-    edges, penalties = (problem.left if left else problem.right).edges, [setting[not left] for setting in settings]
-    knots = np.union1d(knots, [np.argmax([np.where(p.is_dense(edges), 0, p.keep).sum() for p in penalties])])
-    solved = [settings[knot] for knot in knots]
-    t = np.broadcast_to(problem.start.T, (len(knots), *problem.start.T.shape))
-    screen(problem, t, solved)
-    for widening in range(_WIDENINGS):
-        # One step on the data widens the space, and the slow rotations within it cost next to nothing.
-        right_scores = problem.right.respond(t, [setting[1] for setting in solved])[1]
-        back = problem.middle(right_scores)
-        left_scores = problem.left.respond(back, [setting[0] for setting in solved])[1]
-        t = problem.middle(left_scores)
-        if widening == 1:
-            problem.right.probe(t, 0)
-            if isinstance(problem.left, Features):
-                problem.left.probe(back, 0)
-            screen(problem, t, solved)
-        spanned = [t, right_scores, back, left_scores] if isinstance(problem.left, Features) else [t]
-        reduced, basis = _restricted(problem, np.vstack([problem.start.T, *np.concatenate(spanned)]))
-        coordinates = np.stack([point.t for point in iterate(reduced, t @ basis, solved, _KNOT_TOL)])
-        t = coordinates @ basis.T
-    shares = np.stack([np.interp(places, places[knots], one) for one in np.eye(len(knots))], axis=1)
-    return reduced, basis, np.tensordot(shares, coordinates, 1)
-
-
-def _restricted(problem: Problem, vectors: np.ndarray) -> tuple[Problem, np.ndarray]:
-    """The problem within the span of these rows, and an orthonormal basis (n, r) of it."""
-    vectors = unit_rows(vectors)
-    values, mixes = np.linalg.eigh(vectors @ vectors.T)
-    basis = vectors.T @ (mixes[:, values > 1e-7] / np.sqrt(values[values > 1e-7]))
-    middle = problem.middle(basis.T) @ basis
-    left = Projected(problem.left, basis) if isinstance(problem.left, Features) else Samples(basis.shape[1])
-    return Problem(left, Projected(problem.right, basis), basis.T @ problem.start, lambda t: t @ middle), basis
 
 
 def _explained(

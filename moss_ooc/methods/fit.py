@@ -72,6 +72,11 @@ class Fit:
         return [name for name in self.models if name != self.response]
 
     @property
+    def score_matrix(self) -> np.ndarray:
+        """`scores` as a plain (n, k) array."""
+        return self.parts[[name != self.response for name in self.blocks]].sum(axis=0)
+
+    @property
     def n_components(self) -> int:
         return len(self.values)
 
@@ -101,8 +106,7 @@ class Fit:
     @cached_property
     def scores(self) -> xr.DataArray:
         """(sample, component): the prepared predictors times their loadings."""
-        total = sum(part for name, part in zip(self.blocks, self.parts, strict=True) if name != self.response)
-        return labelled(np.asarray(total), sample=self.sample_ids, component=None)
+        return labelled(self.score_matrix, sample=self.sample_ids, component=None)
 
     @cached_property
     def sample_loadings(self) -> xr.DataArray:

@@ -9,14 +9,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass, replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from moss_ooc.blocks.location import redact
+from moss_ooc.checks import checked_share
 from moss_ooc.engine.job import Job, running
-from moss_ooc.linalg.krylov import orthonormal
+from moss_ooc.linalg.bases import orthonormal, unit_columns
 from moss_ooc.linalg.svd import DEFAULT_TOL, leading_vectors
 from moss_ooc.messages import ConvergenceWarning, counted, examples, warn
 from moss_ooc.methods.fit import Fit
@@ -44,9 +45,7 @@ def fitting(method: str, data: Any, **arguments: Any) -> Iterator[Fitting]:
 class Fitting:
     def __init__(self, method: str, job: Job, data: Any, arguments: dict[str, Any]) -> None:
         self.method, self.job, self._spent = method, job, job.meter()
-        self.tol = arguments.get("tol", DEFAULT_TOL)
-        if not isinstance(self.tol, Real) or not 0 < float(self.tol) < 1:
-            raise ValueError(f"tol={self.tol!r} is not possible. Give a number between 0 and 1, such as 1e-3.")
+        self.tol = checked_share(arguments.get("tol", DEFAULT_TOL), "tol", DEFAULT_TOL)
         self.rng = np.random.default_rng(arguments.get("rng", 0))
         self.data: Omics = as_omics(data)
         self._arguments = arguments
@@ -168,11 +167,6 @@ class Fitting:
 
     def _own_notes(self, z: Prepared) -> list[str]:
         return [note for note in dict.fromkeys([_dropped(z), *self._notes]) if note]
-
-
-def unit_columns(x: np.ndarray) -> np.ndarray:
-    """Columns at length 1; those of zeros stay as they are."""
-    return x / np.maximum(np.sqrt(np.einsum("nk,nk->k", x, x)), np.finfo(float).tiny)
 
 
 def explained_by(z: Prepared, scores: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from moss_ooc.methods.classes import class_codes, class_labels, class_model, sel
 from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.methods.fitting import DEFAULT_COMPONENTS, Fitting, fitting
 from moss_ooc.methods.pca import pca
-from moss_ooc.methods.selection import parse_selection
+from moss_ooc.methods.sparsity import parse_selection
 from moss_ooc.methods.supervised import LRR, PLS, Solution, as_fits, checked_rank, keep_samples, regress
 
 

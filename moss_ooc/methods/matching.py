@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from moss_ooc.blocks.block import Block, as_text
+from moss_ooc.blocks.labels import positions
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.model import BlockModel
-from moss_ooc.prepare.alignment import positions
 from moss_ooc.prepare.statistics import FeatureStats
 
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")

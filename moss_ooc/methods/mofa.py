@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from moss_ooc.linalg.bases import unit_columns
 from moss_ooc.linalg.factor_model import FactorModel, Solution
 from moss_ooc.linalg.svd import leading_signs, leading_vectors
 from moss_ooc.messages import counted
 from moss_ooc.methods.fit import Fit, labelled
-from moss_ooc.methods.fitting import Fitting, fitting, unit_columns
+from moss_ooc.methods.fitting import Fitting, fitting
 from moss_ooc.methods.model import BlockModel
 from moss_ooc.methods.mofa_passes import FactorPasses, Summary
 from moss_ooc.methods.outer_join import completed

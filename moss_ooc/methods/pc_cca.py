@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from moss_ooc.linalg.bases import unit_columns
 from moss_ooc.linalg.svd import DEFAULT_TOL, leading_signs
 from moss_ooc.methods.blockwise import block_svds, check_ranks, ranks_by_block, require_several_blocks
 from moss_ooc.methods.fit import Fit, labelled
-from moss_ooc.methods.fitting import fitting, unit_columns
+from moss_ooc.methods.fitting import fitting
 
 
 def pc_cca(

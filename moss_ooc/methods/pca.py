@@ -9,21 +9,25 @@ from typing import Any, cast
 import numpy as np
 
 from moss_ooc.engine.operator import Operator
+from moss_ooc.linalg.bases import orthonormal
 from moss_ooc.linalg.gram_model import GramModel, ModelFails, gram_problem
-from moss_ooc.linalg.krylov import block_width, orthonormal
+from moss_ooc.linalg.krylov import block_width
 from moss_ooc.linalg.penalty import ALL
 from moss_ooc.linalg.screening import Features, Samples
 from moss_ooc.linalg.sparse import Problem
 from moss_ooc.linalg.spectrum import Watched
 from moss_ooc.linalg.svd import DEFAULT_TOL, SVD, gram_cost, leading_signs, truncated_svd
+from moss_ooc.linalg.tuning import suggested_components
 from moss_ooc.methods import blockwise
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import NOISE_ADVICE, Fitting, fitting
-from moss_ooc.methods.selection import Request, Selection, check_together, parse_selection, select, suggested_components
+from moss_ooc.methods.selection import Selection, check_together, select
+from moss_ooc.methods.sparsity import Request, parse_selection
 from moss_ooc.prepare.prepared import Prepared
 
-# What the Gram matrix of tall data saves, in products: an SVD and a model's passes, or streaming a grid's candidates.
-_MODELLED_PRODUCTS, _STREAMED_PRODUCTS = 12, 40
+# What the Gram matrix of tall data saves, in products: an SVD and a model's passes; streaming a grid's candidates;
+# and the hundreds of steps that components of noise take.
+_MODELLED_PRODUCTS, _STREAMED_PRODUCTS, _NOISE_PRODUCTS = 12, 40, 150
 # Fetching up to this share of the features takes fewer passes than a model does.
 _FEW_FEATURES = 0.05
 
@@ -83,12 +87,15 @@ def pca(
         if features.is_dense and samples.is_dense:
             return run.finish(z, dense)
         choose = partial(select, run, left=samples, right=features, z=z, values=svd.d, spectrum=spectrum)
-        if model is not None:
+        while model is not None:
             try:
                 return run.finish(z, _sparse(run, z, gram_problem(z, model, svd.v * svd.d, run.tol), choose, dense))
             except ModelFails:
-                run.budget(z, k, "screened pca")
-            del model
+                if gram_cost(z, block_width(k)) < _NOISE_PRODUCTS:
+                    model.gram()
+                else:
+                    model = None
+                    run.budget(z, k, "screened pca")
         return run.finish(z, _sparse(run, z, _screened_problem(z, svd), choose, dense))
 
 

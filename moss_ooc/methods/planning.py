@@ -17,10 +17,11 @@ from moss_ooc.blocks.block import Block
 from moss_ooc.blocks.source import Source
 from moss_ooc.engine import kernels
 from moss_ooc.engine.job import Job, current_job, running
-from moss_ooc.engine.plan import Tiling
+from moss_ooc.engine.tiling import Tiling
 from moss_ooc.linalg.krylov import BLOCKS_KEPT, MAX_PRODUCTS, block_width
 from moss_ooc.linalg.svd import gram_cost
 from moss_ooc.messages import counted, examples, size_text
+from moss_ooc.methods import METHODS
 from moss_ooc.methods.fitting import DEFAULT_COMPONENTS
 from moss_ooc.methods.footprint import peak_bytes, selects, share_left
 from moss_ooc.methods.sparse_mcca import HELD_SHARE
@@ -29,8 +30,6 @@ from moss_ooc.prepare.building import needs_copy, prepare
 from moss_ooc.prepare.omics import Omics, as_omics
 from moss_ooc.prepare.prepared import Prepared
 from moss_ooc.prepare.sweep import keeps_strips
-
-METHODS = ("pca", "pls", "lrr", "lda", "sparse_mcca", "ajive", "pc_cca", "mofa")
 
 # Products, as (usual, most). The usual ones are those of data whose components stand clear of the noise.
 _KRYLOV = np.array([7, MAX_PRODUCTS])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from moss_ooc.engine.job import current_job, running
-from moss_ooc.linalg.cross import ordered_whitener
+from moss_ooc.linalg.bases import ordered_whitener
 from moss_ooc.methods import projection
 from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.prepare.statistics import ALL_MISSING
@@ -89,7 +89,7 @@ def held_out_sums(fit: Fit, data: Any) -> tuple[np.ndarray, float]:
 
 def _standard_scores(fit: Fit, scores: np.ndarray) -> np.ndarray:
     """Scores in the basis that is orthonormal on the training samples, to which ``fit.coefficients`` apply."""
-    return scores @ ordered_whitener(fit.parts[[name != fit.response for name in fit.blocks]].sum(axis=0))
+    return scores @ ordered_whitener(fit.score_matrix)
 
 
 def _responses(fit: Fit, scores: np.ndarray, basis: np.ndarray) -> np.ndarray:

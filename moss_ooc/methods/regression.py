@@ -10,7 +10,8 @@ from moss_ooc.messages import examples
 from moss_ooc.methods import blockwise
 from moss_ooc.methods.fit import Fit, labelled
 from moss_ooc.methods.fitting import fitting
-from moss_ooc.methods.selection import check_together, parse_selection
+from moss_ooc.methods.selection import check_together
+from moss_ooc.methods.sparsity import parse_selection
 from moss_ooc.methods.supervised import Solution, as_fits, checked_rank, keep_samples, regress
 from moss_ooc.prepare.omics import Omics
 from moss_ooc.prepare.prepared import Prepared

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from moss_ooc.blocks.block import as_text
+from moss_ooc.blocks.labels import positions
 from moss_ooc.messages import counted, examples, warn
 from moss_ooc.methods.fit import Fit
-from moss_ooc.prepare.alignment import match_samples, positions
+from moss_ooc.prepare.alignment import match_samples
 
 # The object, its attribute, the key there, and the value.
 _Entry = tuple[Any, str, str, Any]

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from moss_ooc.linalg.bases import unit_columns
 from moss_ooc.linalg.penalty import ALL, Penalty
 from moss_ooc.linalg.screening import Features
 from moss_ooc.linalg.sparse import Problem, solve
 from moss_ooc.linalg.spectrum import Spectrum
-from moss_ooc.linalg.tuning import RULES, Curve, suggested_components, tune
-from moss_ooc.methods.fitting import Fitting, unit_columns
+from moss_ooc.linalg.tuning import RULES, Curve, tune
+from moss_ooc.methods.fitting import Fitting
 from moss_ooc.methods.significance import select_by_tests
-from moss_ooc.methods.sparsity import Request, parse_selection
+from moss_ooc.methods.sparsity import Request
 from moss_ooc.prepare.prepared import Prepared
-
-__all__ = ["Request", "Selection", "check_together", "parse_selection", "select", "suggested_components"]
 
 # Components whose unit loadings have a product above this are the same.
 _MERGED = 1 - 1e-6

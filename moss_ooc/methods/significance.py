@@ -9,10 +9,12 @@ import pandas as pd
 
 from moss_ooc.linalg.association import association_p_values
 from moss_ooc.linalg.auto import Discoveries, select_in_association, select_in_pca
+from moss_ooc.linalg.bases import whitening
+from moss_ooc.linalg.component_tests import cluster_p_values, component_p_values, excess_correlation
 from moss_ooc.linalg.penalty import Penalty
-from moss_ooc.linalg.screening import Features, Samples, whitening
+from moss_ooc.linalg.screening import Features, Samples
 from moss_ooc.linalg.sparse import Problem
-from moss_ooc.linalg.spectrum import Spectrum, cluster_p_values, component_p_values, excess_correlation
+from moss_ooc.linalg.spectrum import Spectrum
 from moss_ooc.methods.fitting import Fitting
 from moss_ooc.methods.sparsity import Request
 from moss_ooc.prepare.prepared import Prepared

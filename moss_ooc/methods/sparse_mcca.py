@@ -16,10 +16,11 @@ from moss_ooc.engine.job import Job
 from moss_ooc.engine.lockstep import sharers
 from moss_ooc.engine.operator import Operator
 from moss_ooc.linalg import multiset
+from moss_ooc.linalg.bases import unit_columns
 from moss_ooc.linalg.svd import DEFAULT_TOL, leading_signs
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
-from moss_ooc.methods.fitting import Fitting, fitting, unit_columns
+from moss_ooc.methods.fitting import Fitting, fitting
 from moss_ooc.methods.mcca_passes import TALLY_BYTES, streamed_scores
 from moss_ooc.methods.outer_join import completed
 from moss_ooc.prepare.prepared import Prepared

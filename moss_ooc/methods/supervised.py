@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 
 from moss_ooc.engine.operator import Operator
-from moss_ooc.linalg.cross import CrossSVD, Directions, cross_svd, ordered_whitener, reduced_cross_svd
+from moss_ooc.linalg.bases import ordered_whitener
+from moss_ooc.linalg.cross import CrossSVD, Directions, cross_svd, reduced_cross_svd
 from moss_ooc.linalg.krylov import block_width
 from moss_ooc.linalg.screening import Features
 from moss_ooc.linalg.sparse import Problem
 from moss_ooc.linalg.svd import SVD, leading_signs, leading_vectors, truncated_svd
+from moss_ooc.linalg.tuning import suggested_components
 from moss_ooc.messages import counted, examples
 from moss_ooc.methods.fit import Fit
 from moss_ooc.methods.fitting import NOISE_ADVICE, Fitting
 from moss_ooc.methods.outer_join import as_projected
-from moss_ooc.methods.selection import Request, select, suggested_components
+from moss_ooc.methods.selection import select
+from moss_ooc.methods.sparsity import Request
 from moss_ooc.prepare.prepared import Prepared
 
 PLS, LRR = 1, -1  # the power of the predictors' singular values in B

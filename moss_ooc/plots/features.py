@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from moss_ooc.checks import checked_count
 from moss_ooc.explore.features import block_names, selection_counts, top_features
-from moss_ooc.explore.inputs import check_count
 from moss_ooc.methods.fit import Fit
 from moss_ooc.plots import marks, style
 
@@ -20,7 +20,7 @@ def top_loadings(
     """The ``top`` largest loadings of one component, taken in turn from each block so that none crowds out the rest."""
     if not fit.n_components:
         return style.nothing(style.axes(ax), marks.NO_COMPONENTS)
-    table = top_features(fit, top, check_count(component, "component"), blocks).head(top).sort_values("loading")
+    table = top_features(fit, top, checked_count(component, "component"), blocks).head(top).sort_values("loading")
     ax = style.axes(ax, (6.2, 1.1 + 0.18 * max(len(table), 8)))
     style.label(ax, "Loading", title=f"Component {component}")
     if table.empty:

@@ -10,11 +10,13 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from moss_ooc.blocks.labels import positions
+from moss_ooc.checks import checked_count
 from moss_ooc.explore import inputs
-from moss_ooc.explore.features import distinct, standardised_values, top_features
+from moss_ooc.explore.feature_values import standardised_values
+from moss_ooc.explore.features import distinct, top_features
 from moss_ooc.methods.fit import Fit
 from moss_ooc.plots import marks, style
-from moss_ooc.prepare.alignment import positions
 from moss_ooc.prepare.omics import as_omics
 
 _MOST_COLUMNS, _NARROWEST_CLASS = 600, 20
@@ -44,7 +46,7 @@ def heatmap(
     classes = marks.few(inputs.groups_of(data.sample_ids, labels))
     names = [*classes.names, *(["no label"] if (classes.codes < 0).any() else [])]
     codes, fitted = classes.codes % len(names), positions(data.sample_ids, fit.sample_ids)
-    score = np.where(fitted >= 0, inputs.score_matrix(fit)[fitted, features["component"].min() - 1], 0)
+    score = np.where(fitted >= 0, fit.score_matrix[fitted, features["component"].min() - 1], 0)
     sizes = np.bincount(codes)
     widths = np.minimum(sizes, np.maximum(np.ceil(sizes * _MOST_COLUMNS / len(codes)), _NARROWEST_CLASS)).astype(int)
     runs = zip(np.cumsum(sizes) - sizes, sizes, widths, strict=True)
@@ -69,7 +71,7 @@ def signatures(table: pd.DataFrame, *, top: int = 24, ax: Axes | None = None) ->
 
     Up to six groups are drawn as points with intervals, and more as a grid of colours.
     """
-    features = _leading(table.drop_duplicates(["block", "feature"]), inputs.check_count(top, "top"))
+    features = _leading(table.drop_duplicates(["block", "feature"]), checked_count(top, "top"))
     groups = list(table["group"].unique())
     as_grid = len(groups) > _MOST_INTERVALS
     height = 2.2 + 0.16 * len(features) if as_grid else 1.2 + (0.1 + 0.04 * len(groups)) * len(features)

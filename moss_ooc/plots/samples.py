@@ -29,7 +29,7 @@ def scores(fit: Fit, labels: Any = None, components: inputs.Components = None, *
     components
         One or two numbers. Default: the first two that select something.
     """
-    values = inputs.score_matrix(fit)
+    values = fit.score_matrix
     index = np.flatnonzero(values.any(axis=0))[:2] if components is None else inputs.component_index(fit, components)
     if len(index) > 2:
         raise ValueError(f"components={components!r} is too many for one plot. Give one or two, or use explore.embed.")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from moss_ooc.blocks.block import Block, as_text
+from moss_ooc.blocks.labels import positions
 from moss_ooc.messages import counted, examples
 
 _PUNCTUATION = re.compile(r"[^\w]")
@@ -23,13 +24,6 @@ class Alignment:
     rows: dict[str, np.ndarray]
     by_position: bool = False
     notes: tuple[str, ...] = ()
-
-
-def positions(wanted: np.ndarray, available: np.ndarray) -> np.ndarray:
-    """Where each wanted label is among the available (unique) ones, or -1."""
-    if wanted is available or np.array_equal(wanted, available):
-        return np.arange(len(wanted))
-    return pd.Index(available.astype(object), dtype=object).get_indexer(wanted.astype(object))
 
 
 def match_samples(wanted: np.ndarray, available: np.ndarray) -> tuple[np.ndarray, str | None]:

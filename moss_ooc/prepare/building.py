@@ -10,7 +10,7 @@ from moss_ooc.blocks.block import Block
 from moss_ooc.blocks.source import Source
 from moss_ooc.engine import kernels
 from moss_ooc.engine.job import current_job
-from moss_ooc.engine.plan import Tiling
+from moss_ooc.engine.tiling import Tiling
 from moss_ooc.messages import counted, examples
 from moss_ooc.prepare import covariates
 from moss_ooc.prepare.omics import Omics

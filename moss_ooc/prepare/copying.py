@@ -20,6 +20,7 @@ from moss_ooc.blocks.location import CONCURRENT_REQUESTS, Location
 from moss_ooc.blocks.scratch import ScratchFolder, check_disk
 from moss_ooc.blocks.seal import read_seal, write_seal
 from moss_ooc.blocks.source import Source
+from moss_ooc.blocks.spans import even_edges, slices
 from moss_ooc.blocks.store import GENOTYPES, MATRIX, StoreSource, write_description
 from moss_ooc.blocks.views import leaves
 from moss_ooc.engine.reduction import Partial, active_client, reduce_pieces
@@ -148,10 +149,7 @@ def _share_memory(job: _Job, origin: str, local: bool) -> tuple[int, float]:
 
 def _copy(job: _Job, piece: layout.Extent, threads: int, local: bool, label: str) -> np.ndarray:
     """Write every chunk, and return their checksums."""
-    down, across = (
-        [slice(start, min(start + step, length)) for start in range(0, length, step)]
-        for length, step in zip(job.source.shape, piece, strict=True)
-    )
+    down, across = map(slices, map(even_edges, job.source.shape, piece))
     pieces = list(product(down, across))
     with Progress(label, len(pieces)) as progress:
         written = reduce_pieces(

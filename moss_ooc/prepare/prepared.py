@@ -12,7 +12,7 @@ from moss_ooc.engine.held import Held
 from moss_ooc.engine.job import current_job
 from moss_ooc.engine.lockstep import sharers
 from moss_ooc.engine.operator import Operator
-from moss_ooc.engine.plan import Tiling
+from moss_ooc.engine.tiling import Tiling
 from moss_ooc.prepare import slabs
 from moss_ooc.prepare.rows import RowMap
 from moss_ooc.prepare.statistics import FeatureStats
@@ -64,9 +64,9 @@ class Prepared(Operator):
         plan = current_job().plan
         if n <= p:
             return False
-        if slabs.in_step(self.views, plan):
+        if slabs.in_step(self.views, plan) and not slabs.is_one_large_slab(self.views):
             return True
-        # Out of step, the feature side costs two reads a product; the sample side costs one if it fits.
+        # The feature side now costs two reads a product, or runs on one core; the sample side does not, if it fits.
         strips_fit = all(keeps_strips(Tiling.of(view.source), plan) for view in self.views)
         return not strips_fit or 8 * n * 200 > self.workspace
 

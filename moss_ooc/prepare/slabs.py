@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from moss_ooc.blocks.source import Source
+from moss_ooc.blocks.spans import slices
 from moss_ooc.engine import kernels
 from moss_ooc.engine.ahead import ReadAhead, read_depth
 from moss_ooc.engine.collecting import run_pass
 from moss_ooc.engine.job import Job
-from moss_ooc.engine.plan import Plan, Tiling, edges_about, slices
+from moss_ooc.engine.plan import Plan
 from moss_ooc.engine.reduction import Partial, add
+from moss_ooc.engine.tiling import Tiling, edges_about
 from moss_ooc.prepare.view import View
 
 SCORES, NORMAL, GRAM = "scores", "normal", "gram"
@@ -81,6 +83,11 @@ def in_step(views: Sequence[View], plan: Plan) -> bool:
 
 def fit_slabs(views: Sequence[View], plan: Plan) -> bool:
     return slab_bytes([view.source for view in views]) <= 0.8 * plan.per_task
+
+
+def is_one_large_slab(views: Sequence[View]) -> bool:
+    sources = [view.source for view in views]
+    return len(_slab_edges(sources)) == 2 and slab_bytes(sources) > 8 * _SLAB_BYTES
 
 
 def serve_slabs(job: Job, requests: list[SlabQuery]) -> list[np.ndarray]:

@@ -8,12 +8,14 @@ from itertools import product
 import numpy as np
 
 from moss_ooc.blocks.source import Source, runs
+from moss_ooc.blocks.spans import slices
 from moss_ooc.engine.ahead import ReadAhead, read_depth
 from moss_ooc.engine.collecting import run_pass
 from moss_ooc.engine.job import Job
-from moss_ooc.engine.plan import Plan, Tiling, slices
+from moss_ooc.engine.plan import Plan
 from moss_ooc.engine.reduction import Partial, add
 from moss_ooc.engine.tiles import DENSE_BYTES, Tiles
+from moss_ooc.engine.tiling import Tiling
 from moss_ooc.prepare.strip import FEATURES, Frame, InfiniteCell, Strip
 from moss_ooc.prepare.view import View
 

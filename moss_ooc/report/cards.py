@@ -38,7 +38,7 @@ class Card:
 
 
 def cards(fit: Fit, found: Findings) -> list[Card]:
-    scores, counts = inputs.score_matrix(fit), selection_counts(fit).sum()
+    scores, counts = fit.score_matrix, selection_counts(fit).sum()
     pairs = judged_pairs(found.cv) if found.cv is not None and found.validates_fit else None
     made = []
     for k in range(min(fit.n_components, MOST_COMPONENTS)):

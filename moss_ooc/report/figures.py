@@ -14,7 +14,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from moss_ooc import plots
-from moss_ooc.explore import inputs
 from moss_ooc.plots import style
 from moss_ooc.report.findings import Findings, groups_in
 
@@ -26,7 +25,7 @@ _MOST_VECTOR_POINTS = 500
 def figures(found: Findings) -> dict[str, str]:
     """Data URLs by the figure's name."""
     fit, cv, drawn = found.fit, found.cv, {}
-    if fit is not None and inputs.score_matrix(fit).any():
+    if fit is not None and fit.score_matrix.any():
         colours = found.groups if found.groups is not None or found.labels.empty else found.labels.iloc[:, 0]
         size = (9.5, 5.8) if found.has_many_classes else (6.0, 4.2)
         drawn["scores"] = _image(partial(plots.scores, fit, colours), *size)

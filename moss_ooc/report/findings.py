@@ -78,7 +78,7 @@ def gather(fit: Fit | None, cv: CrossValidation | None, data: Any, labels: Any, 
             # As `lda` takes them: one for each sample of the data, of which it leaves out those without a class.
             labels = inputs.label_table(found.data.sample_ids, labels)
         found.labels = _usable(inputs.label_table(fit.sample_ids, labels), found.notes)
-    if not inputs.score_matrix(fit).any():
+    if not fit.score_matrix.any():
         if clusters is True:
             found.notes.append("No component selects anything, so there is nothing to cluster.")
         return found
@@ -119,7 +119,7 @@ def result_tables(found: Findings) -> dict[str, tuple[str, pd.DataFrame]]:
     tables: dict[str, tuple[str, pd.DataFrame | None]] = {}
     if (fit := found.fit) is not None:
         numbers = [f"component_{k + 1}" for k in range(fit.n_components)]
-        scores = pd.DataFrame(inputs.score_matrix(fit), columns=numbers)
+        scores = pd.DataFrame(fit.score_matrix, columns=numbers)
         scores.insert(0, "sample", fit.sample_ids.astype(object))
         variance = pd.DataFrame(fit.shares, pd.Index(fit.blocks, name="block"), numbers).reset_index()
         tables["scores"] = "each sample's scores", scores

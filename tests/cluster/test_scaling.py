@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import moss_ooc as mo
-from moss_ooc.engine import dispatch
-from moss_ooc.engine import plan as planning
+from moss_ooc.engine import dispatch, tiling
 from moss_ooc.engine.dispatch import share_out
 from moss_ooc.engine.job import running
 from moss_ooc.engine.plan import Plan
@@ -67,11 +66,11 @@ def test_sums_and_rows_through_the_tree(on_workers, stores, small_tiles, monkeyp
 
 
 def test_the_graph_stays_small_at_100_000_chunks(on_workers, monkeypatch):
-    monkeypatch.setattr(planning, "TILE_BYTES", 1)
-    monkeypatch.setattr(planning, "_FEATURES_PER_TILE", (4, 4))
+    monkeypatch.setattr(tiling, "TILE_BYTES", 1)
+    monkeypatch.setattr(tiling, "_FEATURES_PER_TILE", (4, 4))
     monkeypatch.setattr(dispatch, "BATCH_BYTES", 1)
     source = Generated(400_000, 16, 4)
-    assert len(planning.Tiling.of(source).features) > 100_000
+    assert len(tiling.Tiling.of(source).features) > 100_000
 
     class Submitted(Exception):
         pass

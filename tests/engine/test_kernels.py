@@ -10,7 +10,9 @@ from moss_ooc.engine import kernels
 
 def tile_and_values(kind, rng, p, n):
     if kind != "packed":
-        values = np.where(rng.random((p, n)) < 0.1, np.nan, rng.normal(5, 1, (p, n))).astype(kind)
+        # The first rows have no gaps, for which the moments have a loop of their own.
+        gaps = (rng.random((p, n)) < 0.1) & (np.arange(p)[:, None] >= p // 2)
+        values = np.where(gaps, np.nan, rng.normal(5, 1, (p, n))).astype(kind)
         return values, values.astype(float)
     tile = rng.integers(256, size=(p, -(-n // 4)), dtype=np.uint8)
     codes = np.stack([tile >> shift & 3 for shift in (0, 2, 4, 6)], axis=2).reshape(p, -1)[:, :n]
@@ -26,6 +28,7 @@ def test_kernels_equal_numpy_at_any_shape(kind, p, n, k, seed):
     centres = rng.normal(3, 1, p).astype(dtype)
     centred = np.nan_to_num(values - centres[:, None])
     u, w, counts = rng.standard_normal((k, n)), rng.standard_normal((p, k)), rng.integers(3, size=n)
+    w[rng.random(p) < seed / 99] = 0
 
     out, moments, dense = kernels.thin_zeros(k, n, dtype), np.zeros((3, p)), np.empty((p, n))
     kernels.combine(tile, n, centres, w, out)

@@ -44,7 +44,7 @@ def shrunk(a, bounds):
 
 @pytest.fixture
 def streamed(monkeypatch):
-    monkeypatch.setattr(sparse_mcca, "_HELD_SHARE", 0)
+    monkeypatch.setattr(sparse_mcca, "HELD_SHARE", 0)
 
 
 @given(st.integers(1, 300), st.sampled_from([0, 50]), st.sampled_from([1, 5]), st.sampled_from([1e-9, 1, 1e9]))
@@ -157,7 +157,7 @@ def test_a_small_workspace_is_kept_and_changes_no_result(monkeypatch):
     blocks = {name: x.to_numpy() for name, x in planted(40, (60_000, 500), dtype=np.float32).items()}
     expected = mo.sparse_mcca(blocks)
     monkeypatch.setattr(Job, "workspace", 20e6)
-    monkeypatch.setattr("moss_ooc.engine.plan.TILE_BYTES", 2**17)  # Tasks have a share of their own.
+    monkeypatch.setattr("moss_ooc.engine.tiling.TILE_BYTES", 2**17)  # Tasks have a share of their own.
     mo.sparse_mcca(blocks)  # or compiling this route's kernels would count
     tracemalloc.start()
     fit = mo.sparse_mcca(blocks)

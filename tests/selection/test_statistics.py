@@ -9,7 +9,8 @@ from evaluation.calibration import noise
 from moss_ooc.engine.held import Held
 from moss_ooc.engine.job import running
 from moss_ooc.linalg import discovery
-from moss_ooc.linalg.spectrum import Spectrum, Watched, component_p_values, excess_correlation
+from moss_ooc.linalg.component_tests import component_p_values, excess_correlation
+from moss_ooc.linalg.spectrum import Spectrum, Watched
 from moss_ooc.linalg.svd import truncated_svd
 
 

@@ -34,7 +34,7 @@ _DRAWS = Group(
     Option(
         "--replace",
         "yes|no",
-        "no draws half of the samples. Default: yes, but no under auto.",
+        "no draws half of the samples. Default: no under auto or with more features than samples.",
         values.yes_or_no,
         needs=_NEEDS,
     ),

@@ -6,12 +6,13 @@ from __future__ import annotations
 from argparse import Namespace
 
 from moss_ooc.cli.console import Console, say
+from moss_ooc.cli.exploring import CLUSTERING, ENRICHMENT
 from moss_ooc.cli.inputs import BLOCKS, Inputs
 from moss_ooc.cli.methods import SEED
 from moss_ooc.cli.parsing import Group, Parser, UsageError
 from moss_ooc.cli.reading import named_reader_group
 from moss_ooc.cli.resources import GENERAL, LIMITS, resources
-from moss_ooc.cli.results import CLUSTERING, ENRICHMENT, LABELS, OUT, OVERWRITE, TITLE, Presentation, open_output
+from moss_ooc.cli.results import LABELS, OUT, OVERWRITE, TITLE, Presentation, open_output
 from moss_ooc.messages import examples
 
 USAGE = "RESULT [RESULT] [--out FOLDER] [options]"

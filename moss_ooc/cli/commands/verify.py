@@ -21,7 +21,7 @@ def describe(parser: Parser) -> None:
 
 def run(args: Namespace, console: Console) -> None:
     from moss_ooc.cli.saved import result_stores
-    from moss_ooc.prepare.ingest import verify
+    from moss_ooc.prepare.verification import verify
 
     failures = []
     with resources(args):
