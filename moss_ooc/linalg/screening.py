@@ -25,6 +25,8 @@ _SETTINGS_CHECKED = 6
 _FEATURES_AT_ONCE = 2**15
 # The most new directions in a pass: one that only has to improve the model, and one that has to settle a grid.
 _PROBED, _PROBED_TO_CONFIRM = 16, 64
+# What a unit vector leaves off the probes, if it is less than this, is rounding and may lie along them.
+_NO_DIRECTION = 1e-12
 
 
 def flat(x: np.ndarray) -> np.ndarray:
@@ -60,7 +62,8 @@ class Features:
     """The features of Z (n, p) as they respond to vectors t over the samples: ``threshold(orth(Z't))``.
 
     Only candidates can pass the threshold, but all features enter the orthonormalisation, through t'ZZ't.
-    For the others, ZZ' is known on the directions that passes have probed, and taken as noise off them.
+    For the others, ZZ' is known on the directions that passes have probed. Off them it is taken as noise, or as
+    more where their images prove it: else squared lengths could come out negative, as they do on tall data.
     The error of that is of second order in t's distance from those directions.
     """
 
@@ -261,7 +264,7 @@ class Features:
         # Each setting of a grid needs directions of its own, or they would push one another out for ever.
         room = int(np.clip(0.1 * self.z.workspace / probe_bytes, 3 * k, 18 * k + 6 * len(unit)))
         off = unit - (unit @ self._probes) @ self._probes.T
-        if np.linalg.norm(off, axis=1).max() <= reach:
+        if np.linalg.norm(off, axis=1).max() <= max(reach, _NO_DIRECTION):
             return False
         if self._probes.shape[1] + k > room:
             turn = np.linalg.svd(unit @ self._probes)[2][: room - 2 * k].T
@@ -277,31 +280,45 @@ class Features:
         return True
 
     def _rest_model(self) -> tuple[np.ndarray, ...]:
-        """Of each block's other features: ZZ' times the probes, its mean eigenvalue off them, and ZZ' on them."""
+        """Of each block's other features: ZZ' times the probes, noise off them, ZZ' on them, and `_beyond_noise`."""
         if self._rest is None:
             images = (
                 self._images if self.held is None else self._images - self.held.block_matmul(self._probed(self.index))
             )
             off_probes = self.z.sums_of_squares() - sum(np.einsum("rf,rf->f", g, g) for g in self._g)
             off_probes[self.index] = 0
-            totals = self.z.block_sums(off_probes)
-            noise = np.maximum(totals, 0) / max(self.z.shape[0] - self._probes.shape[1], 1)
-            self._rest = images, noise, self._probes.T @ images
+            noise = np.maximum(self.z.block_sums(off_probes), 0) / max(self.z.shape[0] - self._probes.shape[1], 1)
+            on_probes, rounding = self._probes.T @ images, 30 * np.finfo(self.z.dtype).eps * np.trace(self._g_gram)
+            self._rest = images, noise, on_probes, _beyond_noise(images, on_probes, noise, rounding)
         return self._rest
 
     def _rest_times(self, t: np.ndarray, block: int) -> np.ndarray:
-        images, noise, _ = (part[block] for part in self._rest_model())
+        images, noise, on_probes, excess = (part[block] for part in self._rest_model())
         on = t @ self._probes
-        off = t - on @ self._probes.T
-        return on @ images.T + (off @ images) @ self._probes.T + noise * off
+        across = t @ images - on @ on_probes
+        implied = across @ excess
+        return (on + implied) @ images.T + (across - implied @ on_probes.T - noise * on) @ self._probes.T + noise * t
 
     def _rest_gram(self, t: np.ndarray) -> np.ndarray:
         """(blocks, settings, k, k): ``t @ _rest_times(t).T``, from small products alone."""
         if self.is_whole:
             return np.zeros((len(self.z.blocks), len(t), t.shape[1], t.shape[1]))
-        images, noise, on_probes = self._rest_model()
+        images, noise, on_probes, excess = self._rest_model()
         used = np.flatnonzero(flat(t).any(axis=0)) if 8 * np.count_nonzero(t[0, 0]) < t.shape[2] else slice(None)
         on = (flat(t)[:, used] @ self._probes[used]).reshape(*t.shape[:2], -1)
-        along = (flat(t)[:, used] @ images[:, used]).reshape(len(images), *on.shape) @ on.mT
-        inside = on @ on_probes[:, None] @ on.mT
-        return along + along.mT - inside + noise[:, None, None, None] * (t @ t.mT - on @ on.mT)
+        inside = on @ on_probes[:, None]
+        across = (flat(t)[:, used] @ images[:, used]).reshape(inside.shape) - inside
+        off = across @ excess[:, None] @ across.mT + noise[:, None, None, None] * (t @ t.mT - on @ on.mT)
+        return (inside + across) @ on.mT + on @ across.mT + off
+
+
+def _beyond_noise(images: np.ndarray, on_probes: np.ndarray, noise: np.ndarray, rounding: float) -> np.ndarray:
+    """Each block's S, for which B S B' is what the Nystrom term B A^-1 B' has above the noise.
+
+    A is ZZ' on the probes, and B the part of their images that lies off them.
+    """
+    values, vectors = np.linalg.eigh(on_probes)
+    root = vectors / np.sqrt(np.maximum(values, rounding or 1))[:, None]
+    values, vectors = np.linalg.eigh(root.mT @ (images.mT @ images - on_probes.mT @ on_probes) @ root)
+    shares = np.maximum(values - noise[:, None], 0) / np.maximum(values, np.finfo(float).tiny)
+    return (root @ vectors * shares[:, None]) @ (root @ vectors).mT

@@ -71,7 +71,7 @@ def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[Fix
     t = start
     # The first way is seldom the last: it has only to show the pass where to look for the features that were missed.
     rough = not problem.right.is_whole and len(settings) == 1
-    for _ in range(_MAX_ROUNDS):
+    for round_ in range(_MAX_ROUNDS):
         points = iterate(problem, t, settings, _ROUGH * tol if rough else tol)
         t = np.stack([point.t for point in points])
         back = problem.middle(np.stack([point.right_scores for point in points])) if isinstance(left, Features) else t
@@ -82,8 +82,8 @@ def solve(problem: Problem, settings: Sequence[Setting], tol: float) -> list[Fix
             side.confirm(vectors[settled], [penalties[index] for index in settled], tol)
             for side, vectors, penalties in ((right, t, rights), (left, back, lefts))
         ]
-        if right.screen(t, rights) | left.screen(back, lefts):
-            # The fixed point is local, so the way to it has to be walked again with the features that were missed.
+        if right.screen(t, rights) | left.screen(back, lefts) or not (round_ or all(confirmed)):
+            # The fixed point is local, so the way to it has to be walked again with what the first model missed.
             t = start
         elif not rough and (all(confirmed) or not points[settled[0]].converged):
             return points
