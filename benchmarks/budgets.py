@@ -13,7 +13,7 @@ from benchmarks.table import Table
 from benchmarks.workloads import study, thirds, with_labels
 from moss_ooc.messages import size_text
 
-SHAPES = {"150 x 1e6": (150, 1_000_000), "1e6 x 120": (1_000_000, 120)}
+SHAPES = {"150 x 1e6": (150, 1_000_000), "1e6 x 300": (1_000_000, 300)}
 _FIRST_BUDGET, _MOST_TRIES = 500e6, 8
 
 
@@ -22,14 +22,11 @@ def budgets(bench: Bench, table: Table) -> None:
     for name, (n, p) in {"150 x 900": (150, 900)}.items() if bench.quick else SHAPES.items():
         with study(bench.data, n, thirds(p), **SIGNAL) as plain:
             spec = with_labels(plain) | {"repeats": 1}
-            # Counts of 150 would exceed the features of the tall shape.
-            for feature in [own for own in FEATURES if p > 450 or not re.search("lasso|grid|both", own)]:
+            for feature in list(FEATURES)[: 1 if bench.quick else None]:
                 method, arguments, _ = arguments_of(spec, feature)
                 budget, outcome = _under_smallest_budget(bench, spec | {"method": method, "arguments": arguments})
                 share = f"{outcome.peak_bytes / budget:.0%} of {size_text(budget)}"
                 table.add(f"{name}, {feature}", "moss_ooc", outcome, ratio=share)
-                if bench.quick:
-                    break
 
 
 def _under_smallest_budget(bench: Bench, spec: dict[str, Any]) -> tuple[float, Outcome]:

@@ -48,16 +48,16 @@ def cross_svd(x: Operator, y: Operator, k: int, *, tol: float, rng: np.random.Ge
     del of_y
     x.expect(3)
     on_x = _respond(x, targets, k)[0]
-    return _paired(on_x, y, on_x.parts.sum(axis=0), k, converged, residual)
+    return paired(on_x, y, on_x.parts.sum(axis=0), k, converged, residual)
 
 
 def reduced_cross_svd(pcs: SVD, power: int, y: Operator, k: int) -> CrossSVD:
     """The same for V D^power U'Y, given the predictors' principal components U D V'. One pass over Y."""
     on_x = Directions(pcs.v, pcs.u / pcs.d, pcs.parts)
-    return _paired(on_x, y, pcs.u * pcs.d**power, k, pcs.converged, pcs.residual)
+    return paired(on_x, y, pcs.u * pcs.d**power, k, pcs.converged, pcs.residual)
 
 
-def _paired(on_x: Directions, y: Operator, targets: np.ndarray, k: int, converged: bool, residual: float) -> CrossSVD:
+def paired(on_x: Directions, y: Operator, targets: np.ndarray, k: int, converged: bool, residual: float) -> CrossSVD:
     """The best pairs within the span of ``on_x``, whose scores times M are the ``targets``."""
     on_y, d, turn = _respond(y, targets, k)
     on_x = on_x.turned(turn)

@@ -21,7 +21,7 @@ _COPIES = {
     "lrr": ((7, 10), (13, 16)),
     "lda": ((6, 6), (12, 16)),
     "pc_cca": ((6.5, 6.5),) * 2,
-    "ajive": ((7.5, 5),) * 2,
+    "ajive": ((7.5, 7),) * 2,
     "sparse_mcca": ((8, 11),) * 2,
 }
 _PER_BLOCK_COPIES, _AUTO_COPIES, _GRID_COPIES = (5, 3), (5, 2), (0.5, 0)

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from moss_ooc.engine.lockstep import sharers
 from moss_ooc.engine.operator import Operator
 from moss_ooc.linalg.bases import ordered_whitener
 from moss_ooc.linalg.cross import CrossSVD, Directions, cross_svd, reduced_cross_svd
+from moss_ooc.linalg.few_predictors import FewPredictors
 from moss_ooc.linalg.krylov import block_width
 from moss_ooc.linalg.screening import Features
 from moss_ooc.linalg.sparse import Problem
@@ -29,6 +31,8 @@ PLS, LRR = 1, -1  # the power of the predictors' singular values in B
 
 _SAMPLES_FOR_EACH_RANK = 10
 _LARGEST_DEFAULT_RANK, _LARGEST_FULL_RANK = 20, 200
+# With more predictors than this, and more values, all their components are too large to hold.
+_FEWEST_STREAMED, _MOST_SCORES = 16, 2**22
 _NOISE_MARGIN = 1.3  # unequal noise among the features widens the Marchenko-Pastur law
 _COLLINEAR = 1e-2  # a singular value against the first
 
@@ -92,10 +96,9 @@ def regress(run: Fitting, x: Prepared, y: Operator, k: int, power: int, rank: in
         regression = Regression(x, y, cross_svd(x, y, k, tol=run.tol, rng=run.rng))
         run.record("SVD", regression.svd.converged, regression.svd.residual, NOISE_ADVICE)
     else:
-        pcs = _principal_components(run, x, k, rank, y.shape[1])
-        u, weights = pcs.u, pcs.d ** (power - 1)
-        svd = reduced_cross_svd(pcs, power, y, k)
-        regression = Regression(x, y, svd, lambda t: ((t @ u) * weights) @ u.T, len(pcs.d))
+        wanted = _default_rank(run, x, k) if rank is None else rank
+        too_tall = wanted == x.shape[1] > _FEWEST_STREAMED and n * wanted > _MOST_SCORES
+        regression = (_on_few_predictors if too_tall else _on_components)(run, x, y, k, power, wanted, rank is None)
     found = len(regression.svd.d)
     if not found:
         if not x.sums_of_squares().any():
@@ -148,20 +151,31 @@ def _side(z: Operator, dense: Directions) -> Features:
     return side
 
 
-def _principal_components(run: Fitting, x: Prepared, k: int, rank: int | None, q: int) -> SVD:
-    n, p = x.shape
-    wanted = _default_rank(run, x, k) if rank is None else rank
-    run.job.require(8 * wanted * (3 * (p + q) + (2 * len(x.views) + 3) * n), f"predictor_rank={wanted}")
-    pcs = truncated_svd(x, wanted, tol=run.tol, rng=run.rng)
+def _on_components(run: Fitting, x: Prepared, y: Operator, k: int, power: int, rank: int, trim: bool) -> Regression:
+    (n, p), q = x.shape, y.shape[1]
+    run.job.require(8 * rank * (3 * (p + q) + (2 * len(x.views) + 3) * n), f"predictor_rank={rank}")
+    pcs = truncated_svd(x, rank, tol=run.tol, rng=run.rng)
     advice = "Its last components are probably noise: lower predictor_rank or n_components."
     run.record("SVD of the predictors", pcs.converged, pcs.residual, advice)
-    if not len(pcs.d):
-        run.check_rank(x, 0, wanted)
-    if rank is not None:
-        return pcs
+    kept = slice(_usable_rank(run, x, pcs.d, k, trim))
+    pcs = SVD(pcs.u[:, kept], pcs.d[kept], pcs.v[:, kept], pcs.parts[..., kept], pcs.converged, pcs.residual)
+    u, weights = pcs.u, pcs.d ** (power - 1)
+    return Regression(x, y, reduced_cross_svd(pcs, power, y, k), lambda t: ((t @ u) * weights) @ u.T, len(pcs.d))
+
+
+def _on_few_predictors(run: Fitting, x: Prepared, y: Operator, k: int, power: int, rank: int, trim: bool) -> Regression:
+    run.job.require(8 * rank * 4 * y.shape[1], f"predictor_rank={rank}")
+    room = min(x.workspace / (3 * (len(x.views) + 3)), run.job.plan.per_task / sharers())
+    pcs = FewPredictors.of(x, y, 8 * int(np.clip(room / (64 * x.shape[0]), 1, 4)))
+    pcs = pcs.first(_usable_rank(run, x, pcs.d, k, trim))
+    return Regression(x, y, pcs.cross_svd(power, y, k), partial(pcs.middle, power), len(pcs.d))
+
+
+def _usable_rank(run: Fitting, x: Prepared, d: np.ndarray, k: int, trim: bool) -> int:
+    if not len(d):
+        run.check_rank(x, 0, k)
     # Dividing by a singular value that collinear predictors leave near zero would only magnify noise.
-    kept = slice(max(k, int((pcs.d > _COLLINEAR * pcs.d[0]).sum())))
-    return SVD(pcs.u[:, kept], pcs.d[kept], pcs.v[:, kept], pcs.parts[..., kept], pcs.converged, pcs.residual)
+    return max(k, int((d > _COLLINEAR * d[0]).sum())) if trim else len(d)
 
 
 def _default_rank(run: Fitting, x: Prepared, k: int) -> int:

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import moss_ooc as mo
 from moss_ooc.linalg import sample_kernel
+from moss_ooc.methods import supervised
 from moss_ooc.methods.prediction import held_out_sums
 from tests.oracle import assert_same_columns, planted, sparse_svd, stacked
 from tests.supervised.helpers import coefficient_matrix, rows, sides
@@ -79,6 +80,47 @@ def test_sparse_fit_is_the_fixed_point(route, shape, method, rank, features, res
     assert_same_columns(fit.loadings["c"], v, 1e-5)
     assert_allclose(fit.singular_values, d, rtol=1e-5)
     assert fit.dense.loadings["c"].all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("count", [8, 12])
+def test_sparse_least_squares_on_tall_predictors_is_the_fixed_point(route, seed, count):
+    blocks = planted(400, (12, 12, 30), seed=seed)
+    u, d, _ = sparse_svd(coefficient_matrix(*sides(blocks), "lrr", 24), 2, None, count)
+
+    fit = mo.lrr(blocks, "c", 2, select_features=count, tol=1e-9)
+
+    assert_same_columns(stacked(fit, "ab"), u, 1e-5)
+    assert_allclose(fit.singular_values, d, rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["pls", "lrr"])
+@pytest.mark.parametrize(("features", "responses"), [(None, None), (15, 8)])
+def test_all_components_of_tall_predictors_give_the_same_fit_unformed(route, monkeypatch, method, features, responses):
+    blocks = planted(*SHAPES["tall"])
+    arguments = {"predictor_rank": 50, "select_features": features, "select_responses": responses, "tol": 1e-9}
+    held = getattr(mo, method)(blocks, "c", 2, **arguments)
+    monkeypatch.setattr(supervised, "_MOST_SCORES", 0)
+    monkeypatch.delattr(supervised, "truncated_svd")
+
+    fit = getattr(mo, method)(blocks, "c", 2, **arguments)
+
+    assert_svd_of(fit.dense or fit, coefficient_matrix(*sides(blocks), method, 50), 1e-7)
+    assert_allclose(stacked(fit), stacked(held), atol=1e-6)
+    assert_allclose(fit.predict(blocks), held.predict(blocks), atol=1e-6)
+
+
+@pytest.mark.parametrize("selection", [None, 10, [5, 10, 20]])
+def test_unformed_components_leave_out_collinear_predictors(route, monkeypatch, selection):
+    blocks = planted(400, (12, 12, 30))
+    blocks["b"]["copy"] = blocks["b"]["b0"] + 1e-4 * np.random.default_rng(0).standard_normal(400)
+    held = mo.lrr(blocks, "c", 2, select_features=selection, tol=1e-8)
+    monkeypatch.setattr(supervised, "_MOST_SCORES", 0)
+
+    fit = mo.lrr(blocks, "c", 2, select_features=selection, tol=1e-8)
+
+    assert fit.predictor_rank == 24
+    assert_allclose(fit.predict(blocks), held.predict(blocks), atol=1e-5)
 
 
 def test_restarts_reach_the_same_components_of_noise(large_data_routes, monkeypatch):
