@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from moss_ooc.blocks.block import TEXT
-from moss_ooc.blocks.text.cells import clean, split
+from moss_ooc.blocks.text.cells import BLANKS, clean, split
 from moss_ooc.blocks.text.format import TextFormat
 from moss_ooc.blocks.text.id_column import find_id_column
 from moss_ooc.blocks.text.layout import Layout, find_layout
@@ -18,14 +18,13 @@ from moss_ooc.blocks.text.matching import KnownSamples
 from moss_ooc.blocks.text.numbers import MEANT_AS_NUMBER, MISSING_AMONG_NUMBERS
 from moss_ooc.blocks.text.reporting import Notes, TableError
 from moss_ooc.blocks.text.rows import Remarks, worth_reporting
-from moss_ooc.blocks.text.stream import records
+from moss_ooc.blocks.text.stream import SMALL_PIECE_BYTES, Piece, pieces, records_in
 from moss_ooc.blocks.text.summaries import count_data_rows
 from moss_ooc.blocks.text.vocabulary import key
 
 _PLINK_FILE = re.compile(r"(?i)\.(fam|cov|covar|qcovar|phe|phen|pheno|eigenvec)(?:\.gz)?$").search
 _FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE")
 _PEDIGREE = ("fid", "sid", "pat", "mat")
-_CELLS_AT_ONCE = 200_000
 
 
 class SampleCells(NamedTuple):
@@ -85,29 +84,41 @@ def _layout(path: str, options: TextFormat, known: KnownSamples, notes: Notes) -
 
 
 def _all_rows(path: str, layout: Layout, options: TextFormat, notes: Notes) -> np.ndarray:
-    parts: list[np.ndarray] = []
-    pending: list[str] = []
-    remarks = Remarks()
-    with closing(records(path, options)) as stream:
-        for record in stream:
-            if record.line < layout.first_line:
-                continue
-            cells = split(record.text, layout.sep)
-            if not layout.is_remark(cells):
-                cells = layout.fit(cells, record.line)
-                if any(cells[layout.width :]):
-                    raise TableError(f"line {record.line} has a value in a column without a name. Name the column.")
-                pending += cells[: layout.width]
-            elif worth_reporting(cells):
-                remarks.extend([record])
-            if len(pending) > _CELLS_AT_ONCE:
-                parts.append(np.array(clean(pending), TEXT))
-                pending = []
+    parts, remarks = [np.empty((0, layout.width), TEXT)], Remarks()
+    with closing(pieces(path, options, SMALL_PIECE_BYTES, layout.first_line)) as stream:
+        for piece in stream:
+            cells = _plain_cells(piece, layout) or _cells_line_by_line(piece, layout, remarks)
+            parts.append(np.array(clean(cells), TEXT).reshape(-1, layout.width))
     remarks.report(notes)
-    table = np.concatenate([*parts, np.array(clean(pending), TEXT)]).reshape(-1, layout.width)
+    table = np.concatenate(parts)
     if not len(table):
         raise TableError("the table has no data rows.")
     return table
+
+
+def _plain_cells(piece: Piece, layout: Layout) -> list[str] | None:
+    """All cells by one split, if nothing is quoted and every line is a whole row with more than its first cell."""
+    text, sep, width = piece.text.decode(), layout.sep, layout.width
+    lines = text.split("\n")[:-1]
+    if sep == BLANKS or '"' in text or {line.count(sep) for line in lines} != {width - 1}:
+        return None
+    cells = split(sep.join(lines), sep)
+    after_the_first = zip(*(cells[at::width] for at in range(1, width)), strict=True)
+    return cells if width > 1 and all(map(any, after_the_first)) else None
+
+
+def _cells_line_by_line(piece: Piece, layout: Layout, remarks: Remarks) -> list[str]:
+    kept: list[str] = []
+    for record in records_in(piece):
+        cells = split(record.text, layout.sep)
+        if not layout.is_remark(cells):
+            cells = layout.fit(cells, record.line)
+            if any(cells[layout.width :]):
+                raise TableError(f"line {record.line} has a value in a column without a name. Name the column.")
+            kept += cells[: layout.width]
+        elif worth_reporting(cells):
+            remarks.extend([record])
+    return kept
 
 
 def _without_plink_zeros(name: str, cells: np.ndarray) -> np.ndarray:

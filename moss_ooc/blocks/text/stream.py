@@ -23,6 +23,7 @@ from moss_ooc.blocks.text.workbook import sheet_text
 from moss_ooc.messages import size_text
 
 MAX_LINE_BYTES = 256_000_000
+SMALL_PIECE_BYTES = 2**18
 # The first few lines are held together, and one of them also cell by cell.
 _COPIES_OF_A_LINE = 8
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -54,13 +55,17 @@ def record_end(text: bytes, start: int) -> int:
 
 
 def records(path: str, options: TextFormat) -> Generator[Record]:
-    with closing(pieces(path, options, 2**18)) as stream:
+    with closing(pieces(path, options, SMALL_PIECE_BYTES)) as stream:
         for piece in stream:
-            start, line = 0, piece.first_line
-            while start < len(piece.text):
-                end = record_end(piece.text, start)
-                yield Record(line, str(memoryview(piece.text)[start : end - 1], "utf-8"))
-                start, line = end, line + piece.text.count(b"\n", start, end)
+            yield from records_in(piece)
+
+
+def records_in(piece: Piece) -> Iterator[Record]:
+    start, line = 0, piece.first_line
+    while start < len(piece.text):
+        end = record_end(piece.text, start)
+        yield Record(line, str(memoryview(piece.text)[start : end - 1], "utf-8"))
+        start, line = end, line + piece.text.count(b"\n", start, end)
 
 
 def pieces(path: str, options: TextFormat, size: int, first_line: int = 1) -> Generator[Piece]:
