@@ -75,9 +75,9 @@ class Bench:
         return self.peer("Rscript", ROOT / "benchmarks" / "peers.R", job, self._json(spec))
 
     def pcaone(self, prefix: Path, k: int) -> Outcome:
-        """Out of core in 1 GB, which it refuses for genotypes that need less."""
-        is_large = 32 * prefix.with_suffix(".bed").stat().st_size > 2**30
-        return self.peer("PCAone", "-b", prefix, "-k", k, *["-m", 1] * is_large, "-S", "-n", self.threads, "-o", prefix)
+        """Out of core in 1 GB. It refuses that for genotypes that need less, and they get its solver for memory."""
+        mode = ["-m", 1, "-S"] if 32 * prefix.with_suffix(".bed").stat().st_size > 2**30 else ["--svd", 0]
+        return self.peer("PCAone", "-b", prefix, "-k", k, *mode, "-n", self.threads, "-o", prefix)
 
     def plink2(self, prefix: Path, k: int) -> Outcome:
         return self.peer("plink2", "--bfile", prefix, "--pca", k, "approx", "--threads", self.threads, "--out", prefix)

@@ -167,7 +167,7 @@ def flagship(bench: Bench, table: Table) -> None:
     """1e5 samples x 1e6 features with missing values, covariates and automatic sparsity. Needs 30 GB of disk."""
     n, sizes = (1_500, (3_000, 300, 300)) if bench.quick else (100_000, (1_000_000, 5_000, 5_000))
     named = dict(zip(("snp", "rna", "methylation"), sizes, strict=True))
-    messy = {"kinds": {"snp": "genotypes"}, "missing": 0.005, "covariates": True, "n_populations": 12}
+    messy = {"kinds": {"snp": "genotypes"}, "missing": 0.005, "covariates": True, "n_populations": 12, "seed": 1}
     with study(bench.data, n, named, **messy) as spec:
         outcome = fit(bench, spec, AUTO, memory="4GB", repeats=1)
         per_pass = outcome.seconds / outcome.facts.get("passes", np.nan)
