@@ -117,11 +117,17 @@ class Bench:
 
 
 def _watch(process: subprocess.Popen[bytes], deadline: float) -> float:
-    """The process's peak resident size, polled until it ends or the deadline passes."""
-    peak = 0.0
+    """The peak resident size of the process or of one that it starts, polled until it ends or the deadline passes."""
+    peak, polls = 0.0, 0
+    children: list[psutil.Process] = []
     while process.poll() is None and time.perf_counter() < deadline:
+        polls += 1
         with suppress(OSError, psutil.Error, StopIteration):
-            peak = max(peak, peak_resident(process.pid))
+            # A peer's command may be a script. Looking for its children is too slow to do at every poll.
+            if polls.bit_count() == 1:
+                children = psutil.Process(process.pid).children(recursive=True)
+            for pid in (process.pid, *(child.pid for child in children)):
+                peak = max(peak, peak_resident(pid))
         time.sleep(0.01)
     return peak
 

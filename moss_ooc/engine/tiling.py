@@ -13,8 +13,6 @@ from moss_ooc.blocks.spans import even_edges
 # A tile is read once and then swept twice, so it should stay in the last-level cache.
 TILE_BYTES = 2**21
 TILE_SAMPLES = 32768
-
-
 _FEATURES_PER_TILE = (48, 8192)
 
 
