@@ -19,7 +19,7 @@ from moss_ooc.linalg.screening import WHOLE_CELLS, Features, Samples
 from moss_ooc.linalg.sparse import Problem
 from moss_ooc.linalg.svd import positive_eigen
 
-_MOST_PASSES = 10
+_MOST_PASSES = 18
 # Errors that the model may have: on the way, where they must not change the basin; and at the end, as a share of tol.
 _ON_THE_WAY, _AT_THE_END = 0.01, 0.01
 _ROUNDING = 1e-13
@@ -48,7 +48,7 @@ class GramModel:
 
     @staticmethod
     def fits(z: Operator, k: int) -> bool:
-        return 24 * z.shape[1] * block_width(k) * (BLOCKS_KEPT + _MOST_PASSES) < 0.3 * z.workspace
+        return 24 * z.shape[1] * block_width(k) * (BLOCKS_KEPT + _MOST_PASSES) < 0.4 * z.workspace
 
     @property
     def is_exact(self) -> bool:
