@@ -13,8 +13,6 @@ _TRIES = 2.5
 # Relative errors of a ratio of gaps: from noise of another shape, by share of the spectrum used, and from quadrature.
 _SHAPE_ERROR, _QUADRATURE_ERROR = 0.25, 0.15
 _SHORTEST_LADDER = 12
-
-
 _NULL_DRAWS = 400
 # Samples of unequal variance, and components that a short run has not told apart, also spread the eigenvalues.
 _LARGEST_ESTIMATED_EXCESS = 4.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -72,3 +73,8 @@ class Penalty:
         shrunk = np.copysign(size[index] - self.l1_ratio * level, row[index]) / (1 + (1 - self.l1_ratio) * level)
         row[:] = 0
         row[index] = shrunk
+
+
+def widest(penalties: Sequence[Penalty], edges: np.ndarray) -> int:
+    """Which of them keeps the most entries where it is not dense, and so needs the most candidates."""
+    return int(np.argmax([np.where(penalty.is_dense(edges), 0, penalty.keep).sum() for penalty in penalties]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from moss_ooc.linalg.bases import unit_rows, whitening
+from moss_ooc.linalg.penalty import widest
 from moss_ooc.linalg.screening import Features, Samples, flat
 from moss_ooc.linalg.sparse import Problem, Setting, iterate, screen
 
@@ -48,7 +49,7 @@ def projected_problem(problem: Problem, settings: list[Setting], left: bool) -> 
     knots = np.unique(np.abs(places - np.linspace(0, places[-1], KNOTS)[:, None]).argmin(axis=1))
     # The candidates must cover the largest counts that are not dense.
     edges, penalties = (problem.left if left else problem.right).edges, [setting[not left] for setting in settings]
-    knots = np.union1d(knots, [np.argmax([np.where(p.is_dense(edges), 0, p.keep).sum() for p in penalties])])
+    knots = np.union1d(knots, [widest(penalties, edges)])
     solved = [settings[knot] for knot in knots]
     t = np.broadcast_to(problem.start.T, (len(knots), *problem.start.T.shape))
     screen(problem, t, solved)

@@ -15,7 +15,7 @@ import numpy as np
 from moss_ooc.engine.held import Held
 from moss_ooc.engine.operator import Operator
 from moss_ooc.linalg.bases import orthonormal, whitening
-from moss_ooc.linalg.penalty import Penalty
+from moss_ooc.linalg.penalty import Penalty, widest
 
 # A matrix with no more cells than this is held whole, and needs neither model nor checks.
 WHOLE_CELLS = 2**21
@@ -176,9 +176,8 @@ class Features:
             self.probe(t, 0)
         # In a long grid, the candidates of a few settings cover those between them.
         checked = np.unique(np.linspace(0, len(t) - 1, _SETTINGS_CHECKED).round().astype(int))
-        largest = int(np.argmax([np.where(p.is_dense(self.edges), 0, p.keep).sum() for p in penalties]))
         needed, least, wanted = np.zeros((3, self.z.shape[1]), bool)
-        for setting in np.union1d(checked, [largest]):
+        for setting in np.union1d(checked, [widest(penalties, self.edges)]):
             y = self._estimate(t[setting])
             needed |= penalties[setting].contenders(y, self.edges, _CHECKED)
             least |= penalties[setting].contenders(y, self.edges, _FETCHED / 2)
